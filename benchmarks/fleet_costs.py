@@ -20,8 +20,8 @@ from ingest.actors.jobs import FleetJob, Task
 from ingest.actors.placement import Placement
 from ingest.actors.roster import Member
 from ingest.engine.pipeline import Submitted, in_order
+from ingest.runtime.workers import Workers
 from ingest.stats import Recorder
-from ingest.workers import Workers
 
 GIB = 1 << 30
 EPOCHS = 5

@@ -13,7 +13,7 @@ import numpy as np
 from ingest.plan.blocks import BLOCK_BYTES, Blocks
 from ingest.plan.order import plan_epoch
 from ingest.plan.shares import Shard, Share
-from ingest.reading.survey import Survey
+from ingest.sources.survey import Survey
 
 
 def plan(kind):

@@ -1,6 +1,5 @@
 """Feed TFRecord and CSV data to training jobs. The names here are the public API; all modules are private."""
 
-from ingest.chain.stream import Stream
 from ingest.conversion import ConversionSummary, convert
 from ingest.errors import (
     CorruptRecordError,
@@ -16,12 +15,13 @@ from ingest.errors import (
 from ingest.formats.csv.options import Csv
 from ingest.formats.proto import Proto
 from ingest.limits import Limits
-from ingest.python_sources import from_generator, from_tensor_slices
 from ingest.schema.decoded import Image, Raw, Tensor
 from ingest.schema.features import Fixed, Ragged, Steps
 from ingest.schema.ranges import Columns, Rest
 from ingest.schema.schema import Schema
-from ingest.sources import mix, stream
+from ingest.streams.constructors import mix, stream
+from ingest.streams.from_python import from_generator, from_tensor_slices
+from ingest.streams.stream import Stream
 
 __version__ = "0.1.0"
 

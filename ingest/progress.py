@@ -14,7 +14,7 @@ _BAR_EVERY_SECONDS = 0.1
 _LINE_EVERY_SECONDS = 10.0
 
 _terminal = threading.Lock()
-"""Held by the one bar that is shown."""
+"""KeptOnWorker by the one bar that is shown."""
 
 
 def readable_size(size: float) -> str:

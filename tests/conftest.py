@@ -1,3 +1,5 @@
+import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -5,6 +7,12 @@ import pytest
 import ingest.plan.blocks
 
 pytest.register_assert_rewrite("support")
+
+from support.ray_cluster import embedded_ray, ray_engine  # noqa: E402, F401
+from support.records import blobs, example, floats, ints, write  # noqa: E402
+from support.s3 import s3, s3_server  # noqa: E402, F401
+
+SCHEMA = {"id": "int64", "name": "string", "score": "float32", "tokens": ingest.Ragged("int64")}
 
 
 @pytest.fixture(autouse=True)
@@ -29,3 +37,38 @@ def corpus():
     if not folder.is_dir():
         pytest.skip("the public corpus is not beside the checkout")
     return folder
+
+
+@pytest.fixture
+def source(tmp_path, block_bytes):
+    """Call it for a stream of 41 rows in three files. Row n has n % 5 tokens."""
+    block_bytes(256)
+    records = [
+        example(id=ints(n), name=blobs(b"row %d" % n), score=floats(n / 4), tokens=ints(*range(1, n % 5 + 1)))
+        for n in range(41)
+    ]
+    for number, part in enumerate((records[:17], records[17:18], records[18:])):
+        write(tmp_path / "data" / f"part-{number}", part)
+    return lambda **options: ingest.stream(tmp_path / "data", SCHEMA, **options)
+
+
+@pytest.fixture
+def loopback_gloo(monkeypatch):
+    """Else gloo looks up this machine's name, and listens on that address."""
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+
+
+@pytest.fixture(params=["local", pytest.param("ray", marks=pytest.mark.slow)])
+def engine(request):
+    """Each conversion starts its own actors, which takes seconds."""
+    return request.getfixturevalue("ray_engine") if request.param == "ray" else request.param
+
+
+@pytest.fixture(autouse=True)
+def no_aws_settings(monkeypatch):
+    """No test finds the user's credentials, and none can reach anything but loopback for lack of an endpoint."""
+    for name in [name for name in os.environ if name.startswith("AWS_") and name != "AWS_EC2_METADATA_DISABLED"]:
+        monkeypatch.delenv(name)
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
+        monkeypatch.setenv(name, os.devnull)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")

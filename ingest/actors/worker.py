@@ -11,7 +11,7 @@ from typing import Any
 import ray
 
 from ingest.actors.parcels import Parcel, Raised
-from ingest.engine.protocol import Held
+from ingest.engine.protocol import KeptOnWorker
 from ingest.engine.threads import abandoned_when
 from ingest.storage.retries import take_retries
 
@@ -80,8 +80,8 @@ class IngestWorker:
         began, bulk = time.monotonic(), None
         try:
             value = self._call(order, brought)
-            if isinstance(value, Held):
-                bulk, value = Parcel.of(value.bulk), value.summary
+            if isinstance(value, KeptOnWorker):
+                bulk, value = Parcel.of(value.value), value.summary
             outcome = Parcel.of(value)
         except BaseException as error:
             outcome, bulk = Raised.of(error), None

@@ -29,8 +29,8 @@ from ingest.inspection.sampling import is_small
 from ingest.inspection.sheet import draw_sheet
 from ingest.inspection.values import plain_rows
 from ingest.progress import counted, readable_size
-from ingest.reading import inference
 from ingest.schema.schema import selected
+from ingest.sources import inference
 
 _FEATURES_ON_A_TERMINAL = 40
 _ROWS_IN_A_TABLE = 200

@@ -18,17 +18,17 @@ from ingest.conversion.planning import plan_groups
 from ingest.conversion.schedule import Ledger, Schedule
 from ingest.conversion.summary import ConversionSummary
 from ingest.conversion.task import Setup
+from ingest.decode.decoder import Decoder
 from ingest.engine.protocol import Engine
 from ingest.errors import IngestWarning, StorageError, UsageError, printable
 from ingest.limits import Limits
 from ingest.progress import Progress
-from ingest.reading.dataset import Dataset
-from ingest.reading.decoding import Decoder
-from ingest.reading.policy import Policy
+from ingest.runtime.workers import Workers
 from ingest.schema.schema import Schema, some_names
+from ingest.sources.error_policy import ErrorPolicy
+from ingest.sources.files import FileSource
 from ingest.stats import Recorder
 from ingest.storage import MANIFEST
-from ingest.workers import Workers
 from ingest.writing.parquet import parquet_file
 
 _WAY_OUT = "Choose another folder, or pass overwrite=True (--overwrite), which removes only what a conversion wrote"
@@ -61,12 +61,12 @@ def convert(
         overwrite: Allow a `dest` that holds anything else, and remove what an earlier conversion wrote there.
     """
     began, recorder = time.monotonic(), Recorder()
-    chosen, policy = Workers(engine, workers), Policy(on_error, max_errors)
+    chosen, policy = Workers(engine, workers), ErrorPolicy(on_error, max_errors)
     if not isinstance(dest, str | os.PathLike) or not dest:
         raise UsageError("dest must be the path or URL of a folder")
     if not isinstance(overwrite, bool):
         raise UsageError(f"overwrite must be True or False, not {overwrite!r}")
-    dataset = Dataset(
+    dataset = FileSource(
         src, schema, format=format, storage_options=storage_options, index=index, split=split, limits=limits
     )
     output = Output(storage.Folder.at(dest, storage_options))
@@ -95,7 +95,7 @@ def convert(
 
 
 def _take_over(
-    output: Output, dataset: Dataset, policy: Policy, overwrite: bool, engine: Callable[[], Engine]
+    output: Output, dataset: FileSource, policy: ErrorPolicy, overwrite: bool, engine: Callable[[], Engine]
 ) -> Ledger | None:
     """The earlier run to go on with, or None where a new job may start."""
     earlier, reason = output.manifest, f"its {MANIFEST} is damaged"
@@ -122,7 +122,7 @@ def _take_over(
     return None
 
 
-def _difference(earlier: Manifest, dataset: Dataset, engine: Callable[[], Engine]) -> str:
+def _difference(earlier: Manifest, dataset: FileSource, engine: Callable[[], Engine]) -> str:
     """How the earlier job differs from this one, if it does."""
     if (files := _files(dataset)) != earlier.files:
         before, now = ({each[0]: each for each in side} for side in (earlier.files, files))
@@ -137,7 +137,7 @@ def _difference(earlier: Manifest, dataset: Dataset, engine: Callable[[], Engine
     return "" if earlier.has_schema(dataset.schema(engine, read_all=True)) else "it has another schema"
 
 
-def _start(output: Output, dataset: Dataset, engine: Callable[[], Engine]) -> Ledger:
+def _start(output: Output, dataset: FileSource, engine: Callable[[], Engine]) -> Ledger:
     schema = dataset.schema(engine, read_all=True)
     manifest = Manifest(
         files=_files(dataset),
@@ -153,7 +153,12 @@ def _start(output: Output, dataset: Dataset, engine: Callable[[], Engine]) -> Le
 
 
 def _run(
-    output: Output, dataset: Dataset, ledger: Ledger, policy: Policy, recorder: Recorder, engine: Callable[[], Engine]
+    output: Output,
+    dataset: FileSource,
+    ledger: Ledger,
+    policy: ErrorPolicy,
+    recorder: Recorder,
+    engine: Callable[[], Engine],
 ) -> None:
     schema = dataset.schema(engine, read_all=True)
     decoder = Decoder(dataset.format, schema, dataset.is_inferred)
@@ -183,11 +188,11 @@ def _write_empty_part(output: Output, manifest: Manifest, receipt: Receipt, sche
     return receipt
 
 
-def _files(dataset: Dataset) -> list[list[Any]]:
+def _files(dataset: FileSource) -> list[list[Any]]:
     return [[file.url, file.size, file.version] for file in dataset.files]
 
 
-def _format(dataset: Dataset) -> Any:
+def _format(dataset: FileSource) -> Any:
     options = {
         "name": dataset.format.name,
         "framing": dataset.format.framing(),

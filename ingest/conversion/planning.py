@@ -6,7 +6,7 @@ from ingest import storage
 from ingest.conversion.manifest import Group
 from ingest.engine.pipeline import Submitted, in_order
 from ingest.engine.protocol import Engine
-from ingest.reading.reader import Reader, read_head
+from ingest.sources.reader import Reader, read_head
 
 BLOCKS_PER_PART = 256
 _GROUPS_PER_WORKER = 2

@@ -15,8 +15,8 @@ from ingest.errors import DataError
 from ingest.formats.rows import Head
 from ingest.plan.positions import ENDLESS
 from ingest.progress import Progress
-from ingest.reading.extents import Extent
-from ingest.reading.scan import is_right, settled, stored_bytes
+from ingest.sources.scan import is_right, settled, stored_bytes
+from ingest.sources.unsurveyed import Extent
 from ingest.stats import Recorder, Skipped
 
 _POLL_SECONDS = 0.005
@@ -140,16 +140,14 @@ class Schedule:
         """The skipped records, or None where the job must fail."""
         skipped = []
         for fault in written.faults:
-            seen = fault.error
-            line = None if seen.line is None else seen.line + line_shift
-            error = type(seen)(seen.reason, file=seen.file, offset=seen.offset, line=line, feature=seen.feature)
-            if failure := self.setup.policy.judge(replace(fault, error=error), self.recorder):
+            bad_row = fault.with_lines_before(line_shift)
+            if failure := self.setup.policy.judge(bad_row, self.recorder):
                 # Earlier tasks may still end, so that the error that is raised is the first in the input.
                 self._failures[group] = failure
                 for later in [each for each in self._running if each > group]:
                     self._running.pop(later)[0].cancel()
                 return None
-            skipped.append(Skipped(error.file or "", error.offset or 0, error.reason, line, error.feature))
+            skipped.append(bad_row.as_skipped())
         return tuple(skipped)
 
     def _receipt(

@@ -7,16 +7,17 @@ import numpy as np
 import pyarrow as pa
 
 from ingest import storage
+from ingest.bad_row import BadRow
 from ingest.conversion.output import WORK, disturbed
 from ingest.conversion.planning import BLOCKS_PER_PART
-from ingest.engine.protocol import Held
+from ingest.decode.decoder import Decoder
+from ingest.engine.protocol import KeptOnWorker
 from ingest.engine.threads import is_abandoned
 from ingest.errors import NotFoundError, StorageError, WorkerError, printable
 from ingest.formats.rows import EncodedRows
-from ingest.reading.decoding import Decoder, Fault
-from ingest.reading.extents import Extent, Tally, load
-from ingest.reading.policy import Policy
-from ingest.reading.reader import Reader
+from ingest.sources.error_policy import ErrorPolicy
+from ingest.sources.reader import Reader
+from ingest.sources.unsurveyed import Extent, Tally, load
 from ingest.writing.parquet import parquet_file
 
 _DECODED_BYTES = 16 << 20
@@ -28,7 +29,7 @@ class Setup:
 
     reader: Reader
     decoder: Decoder
-    policy: Policy
+    policy: ErrorPolicy
     folder: storage.Folder
 
 
@@ -38,7 +39,7 @@ class Written:
     """What is left of the task's extents."""
     tallies: list[Tally] = field(default_factory=list)
     rows: int = 0
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[BadRow] = field(default_factory=list)
     drafted: storage.Drafted | None = None
     """None where there are no rows, or where the faults end the job."""
 
@@ -72,7 +73,7 @@ def _batches(setup: Setup, written: Written) -> Iterator[pa.RecordBatch]:
     """The rows of one part. What else is found on the way goes into `written`."""
     reader, decoder = setup.reader, setup.decoder
     room = BLOCKS_PER_PART * reader.block_bytes
-    ahead: storage.Pending[Held] | None = None
+    ahead: storage.Pending[KeptOnWorker] | None = None
     while written.rest and room > 0:
         loaded, ahead = ahead.result() if ahead else load(reader, written.rest, reader.piece_bytes), None
         written.rest = loaded.summary.rest
@@ -80,8 +81,8 @@ def _batches(setup: Setup, written: Written) -> Iterator[pa.RecordBatch]:
         room -= sum(tally.stop - tally.start for tally in loaded.summary.tallies)
         if written.rest and room > 0 and not written.rest[0].file.store.is_local:
             ahead = storage.Pending(load, reader, written.rest, reader.piece_bytes)
-        rows = EncodedRows(reader.format, [loaded.bulk])
-        step = max(int(_DECODED_BYTES / decoder.row_bytes(len(loaded.bulk.data) / max(len(rows), 1))), 1)
+        rows = EncodedRows(reader.format, [loaded.value])
+        step = max(int(_DECODED_BYTES / decoder.row_bytes(len(loaded.value.data) / max(len(rows), 1))), 1)
         for start in range(0, len(rows), step):
             if is_abandoned():
                 raise WorkerError("the conversion was stopped")
@@ -94,7 +95,7 @@ def _batches(setup: Setup, written: Written) -> Iterator[pa.RecordBatch]:
                 yield batch
 
 
-def _is_lost(policy: Policy, faults: list[Fault], newest: int = 0) -> bool:
+def _is_lost(policy: ErrorPolicy, faults: list[BadRow], newest: int = 0) -> bool:
     """Whether the driver is sure to raise for these faults, of which all but the `newest` are known to be skippable."""
     too_many = policy.max_errors is not None and len(faults) > policy.max_errors
     return too_many or not all(policy.skips and fault.skippable for fault in faults[-newest:])

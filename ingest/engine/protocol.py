@@ -6,10 +6,10 @@ from typing import Any, Protocol
 
 
 @dataclass(frozen=True)
-class Held:
-    """A task's result in two parts: `summary` goes to the driver, and `bulk` only to later tasks."""
+class KeptOnWorker:
+    """A task's result in two parts: `summary` goes to the driver, and `value` only to later tasks."""
 
-    bulk: Any
+    value: Any
     summary: Any = None
 
 
@@ -19,7 +19,7 @@ class Job(Protocol):
     def done(self) -> bool: ...
 
     def result(self) -> Any:
-        """Wait, then give what the task returned (of a `Held`, the summary) or raise what it raised."""
+        """Wait, then give what the task returned (of a `KeptOnWorker`, the summary) or raise what it raised."""
 
     def cancel(self) -> None:
         """Drop the task if it has not begun."""
@@ -42,7 +42,7 @@ class Engine(Protocol):
     ) -> Job:
         """Run `task(*args)`, more than once if a worker is lost.
 
-        An argument that is a finished job stands for the bulk of its `Held`. `about` names the data for errors.
+        An argument that is a finished job stands for the bulk of its `KeptOnWorker`. `about` names the data for errors.
         Tasks with one `affinity` run in the same process where possible. `waits` marks a task that mostly waits
         for remote storage, and so should not take a slot from one that computes.
         """

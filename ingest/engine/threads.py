@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
-from ingest.engine.protocol import Held
+from ingest.engine.protocol import KeptOnWorker
 from ingest.errors import WorkerError
 from ingest.storage.retries import take_retries
 
@@ -55,7 +55,7 @@ def wait_for(finished: threading.Event, pid: int) -> None:
 class _Job:
     def __init__(self, task: Callable[..., Any], args: tuple[Any, ...], retried: Callable[[int], None]) -> None:
         self._retried, self._pid = retried, os.getpid()
-        self._call: Any = task, [arg.returned.bulk if isinstance(arg, _Job) else arg for arg in args]
+        self._call: Any = task, [arg.returned.value if isinstance(arg, _Job) else arg for arg in args]
         self._finished = threading.Event()
         self._error: BaseException | None = None
         self.is_cancelled = False
@@ -82,7 +82,7 @@ class _Job:
         wait_for(self._finished, self._pid)
         if self._error is not None:
             raise self._error
-        return self.returned.summary if isinstance(self.returned, Held) else self.returned
+        return self.returned.summary if isinstance(self.returned, KeptOnWorker) else self.returned
 
     def cancel(self) -> None:
         self.is_cancelled = True

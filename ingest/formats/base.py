@@ -10,20 +10,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ingest import storage
-from ingest.errors import DataError, SchemaError
+from ingest.bad_row import BadRow
 from ingest.formats.rows import EncodedRows, Head
 from ingest.limits import Limits
 from ingest.schema.schema import Schema
-
-
-@dataclass(frozen=True)
-class Problem:
-    """What is wrong with one row. Whoever reads it adds where the row is."""
-
-    reason: str
-    feature: str | None = None
-    error: type[DataError] = SchemaError
-    skippable: bool = True
 
 
 @dataclass(frozen=True)
@@ -38,7 +28,7 @@ class Frames:
     """If not 0, the data ended too soon, and must be at least this long to go on."""
 
 
-Parser = Callable[[EncodedRows], tuple[pa.RecordBatch, dict[int, Problem]]]
+Parser = Callable[[EncodedRows], tuple[pa.RecordBatch, dict[int, BadRow]]]
 """Gives the good rows, and the problems of the others. It is pickled, and shared between threads."""
 
 

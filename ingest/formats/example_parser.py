@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from ingest import native
+from ingest.bad_row import BadRow
 from ingest.errors import CorruptRecordError, SchemaError
-from ingest.formats.base import Problem
 from ingest.formats.rows import EncodedRows
 from ingest.native import Kind
 from ingest.schema import arrays
@@ -37,7 +37,7 @@ class ExampleParser:
     def __reduce__(self) -> tuple[Any, ...]:
         return ExampleParser, (self._schema, self._inferred, self._closed)
 
-    def __call__(self, rows: EncodedRows) -> tuple[pa.RecordBatch, dict[int, Problem]]:
+    def __call__(self, rows: EncodedRows) -> tuple[pa.RecordBatch, dict[int, BadRow]]:
         buffers, faults = native.parse_examples(rows.native(), self._specs, self._closed)
         size = len(rows) - len(faults)
         columns = [column.array(size, *each) for column, each in zip(self._columns, buffers, strict=True)]
@@ -46,9 +46,9 @@ class ExampleParser:
 
     def _problem(
         self, rows: EncodedRows, row: int, problem: native.Problem, key: str, column: int, found: int
-    ) -> Problem:
+    ) -> BadRow:
         if problem is native.Problem.MALFORMED:
-            return Problem(f"the record is not a valid Example; {OTHER_PAYLOADS}", error=CorruptRecordError)
+            return BadRow(f"the record is not a valid Example; {OTHER_PAYLOADS}", error_type=CorruptRecordError)
         if problem is native.Problem.UNSEEN:
             reason = "the inferred schema does not have it; add it"
         else:
@@ -57,7 +57,7 @@ class ExampleParser:
             reason += f". The record does have {near!r}"
         if self._inferred:
             reason += " in schema= (the schema was inferred from a sample; stream.schema is a start)"
-        return Problem(reason, key, skippable=not self._inferred)
+        return BadRow(reason, key, skippable=not self._inferred)
 
     def _near_key(self, key: str, row: EncodedRows) -> str | None:
         found = native.observe_examples(row.native(), _MOST_KEYS_COMPARED)[0]

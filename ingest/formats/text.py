@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ingest.bad_row import BadRow
 from ingest.errors import DataError, SchemaError
 from ingest.formats import signatures
-from ingest.formats.base import Format, Frames, Parser, Problem
+from ingest.formats.base import Format, Frames, Parser
 from ingest.formats.rows import EncodedRows, Head
 from ingest.limits import Limits
 from ingest.native import csv as kernel
@@ -104,7 +105,7 @@ class Text(Lines):
         return partial(_lines, schema.to_arrow())
 
 
-def _lines(schema: pa.Schema, rows: EncodedRows) -> tuple[pa.RecordBatch, dict[int, Problem]]:
+def _lines(schema: pa.Schema, rows: EncodedRows) -> tuple[pa.RecordBatch, dict[int, BadRow]]:
     encoded = rows.native()
     lines = bytes_array(schema.types[0], *encoded.join())
     try:
@@ -113,5 +114,5 @@ def _lines(schema: pa.Schema, rows: EncodedRows) -> tuple[pa.RecordBatch, dict[i
         reason = 'the line is not UTF-8 text; save the file as UTF-8, or read its bytes with schema={"line": "binary"}'
         bad = [row for row in range(len(rows)) if encoded[row].decode(errors="ignore").encode() != encoded[row]]
         lines = lines.take(np.delete(np.arange(len(rows)), bad))
-        return pa.record_batch([lines], schema=schema), dict.fromkeys(bad, Problem(reason))
+        return pa.record_batch([lines], schema=schema), dict.fromkeys(bad, BadRow(reason))
     return pa.record_batch([lines], schema=schema), {}

@@ -10,8 +10,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ingest import native
+from ingest.bad_row import BadRow
 from ingest.errors import SchemaError
-from ingest.formats.base import Format, Frames, Parser, Problem
+from ingest.formats.base import Format, Frames, Parser
 from ingest.formats.rows import EncodedRows, Head
 from ingest.schema.arrays import bytes_array
 from ingest.schema.features import Fixed
@@ -66,6 +67,6 @@ class Records(TFRecord):
         return partial(_payloads, schema.to_arrow())
 
 
-def _payloads(schema: pa.Schema, rows: EncodedRows) -> tuple[pa.RecordBatch, dict[int, Problem]]:
+def _payloads(schema: pa.Schema, rows: EncodedRows) -> tuple[pa.RecordBatch, dict[int, BadRow]]:
     values, offsets = rows.native().join()
     return pa.record_batch([bytes_array(schema.types[0], values, offsets)], schema=schema), {}

@@ -5,15 +5,15 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from ingest.decode.decoder import Decoder
 from ingest.errors import SchemaError
 from ingest.formats.base import Format
 from ingest.formats.example_parser import OTHER_PAYLOADS
 from ingest.formats.examples import Examples
 from ingest.formats.tfrecord import Records
-from ingest.reading.dataset import Dataset
-from ingest.reading.decoding import Decoder
-from ingest.reading.inference import Inferred
 from ingest.schema.schema import Schema, selected
+from ingest.sources.files import FileSource
+from ingest.sources.inference import Inferred
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Columns:
         return Decoder(self.format, schema, False)
 
 
-def find_columns(dataset: Dataset, infer: Callable[[], Inferred]) -> Columns:
+def find_columns(dataset: FileSource, infer: Callable[[], Inferred]) -> Columns:
     if dataset.known_schema is not None:
         return Columns(dataset.format, dataset.known_schema)
     try:
@@ -56,6 +56,6 @@ def find_columns(dataset: Dataset, infer: Callable[[], Inferred]) -> Columns:
         return unparsed(dataset, error.file)
 
 
-def unparsed(dataset: Dataset, foreign_file: str | None) -> Columns:
+def unparsed(dataset: FileSource, foreign_file: str | None) -> Columns:
     records = Records(dataset.format.limits)
     return Columns(records, records.known_schema(), foreign_file)

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from ingest.decode.decoder import Decoder
 from ingest.engine.protocol import Engine
 from ingest.errors import DataError
 from ingest.formats.rows import EncodedRows
@@ -12,11 +13,10 @@ from ingest.inspection.profiles import Profile, profile
 from ingest.inspection.sampling import estimate_rows, is_small, take_sample
 from ingest.inspection.verifying import decoded, shifted
 from ingest.progress import Progress
-from ingest.reading.dataset import Dataset
-from ingest.reading.decoding import Decoder
-from ingest.reading.extents import Tally
-from ingest.reading.inference import infer_from, infer_from_all
-from ingest.reading.scan import stored_bytes, sweep_files
+from ingest.sources.files import FileSource
+from ingest.sources.inference import infer_from, infer_from_all
+from ingest.sources.scan import stored_bytes, sweep_files
+from ingest.sources.unsurveyed import Tally
 
 _MOST_FAULTS = 100
 
@@ -41,7 +41,7 @@ class Seen:
 
 @dataclass(frozen=True)
 class Findings:
-    dataset: Dataset
+    dataset: FileSource
     columns: Columns
     seen: Seen
     compressions: list[str]
@@ -52,11 +52,11 @@ class Findings:
     """Uncompressed. None where everything was read."""
 
 
-def inspect(engine: Engine, dataset: Dataset, patterns: Sequence[str], read_all: bool) -> Findings:
+def inspect(engine: Engine, dataset: FileSource, patterns: Sequence[str], read_all: bool) -> Findings:
     return (_of_all if read_all or is_small(dataset) else _of_sample)(engine, dataset, patterns)
 
 
-def _of_all(engine: Engine, dataset: Dataset, patterns: Sequence[str]) -> Findings:
+def _of_all(engine: Engine, dataset: FileSource, patterns: Sequence[str]) -> Findings:
     columns = find_columns(dataset, lambda: infer_from_all(engine, dataset.reader, dataset.files)).chosen(patterns)
     decoder = columns.decoder(stored=True)
     seen, compressions = _nothing(decoder), set()
@@ -68,7 +68,7 @@ def _of_all(engine: Engine, dataset: Dataset, patterns: Sequence[str]) -> Findin
     return Findings(dataset, columns, seen, sorted(compressions), seen.rows)
 
 
-def _of_sample(engine: Engine, dataset: Dataset, patterns: Sequence[str]) -> Findings:
+def _of_sample(engine: Engine, dataset: FileSource, patterns: Sequence[str]) -> Findings:
     parts = take_sample(engine, dataset)
     columns = find_columns(dataset, lambda: infer_from(dataset.format, (part.rows for part in parts))).chosen(patterns)
     decoder = columns.decoder(stored=True)

@@ -7,17 +7,17 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from ingest.decode.decoder import Decoder
 from ingest.engine.protocol import Engine
 from ingest.errors import SchemaError
 from ingest.formats.rows import EncodedRows
 from ingest.inspection.columns import Columns, find_columns
 from ingest.inspection.sampling import BLOCK_BYTES, SparingReader, is_small, take_sample
 from ingest.inspection.verifying import rows_per_step
-from ingest.reading.dataset import Dataset
-from ingest.reading.decoding import Decoder
-from ingest.reading.extents import Extent, load
-from ingest.reading.inference import Inferred, infer_from, infer_from_all
-from ingest.reading.policy import Policy
+from ingest.sources.error_policy import ErrorPolicy
+from ingest.sources.files import FileSource
+from ingest.sources.inference import Inferred, infer_from, infer_from_all
+from ingest.sources.unsurveyed import Extent, load
 from ingest.stats import Recorder
 
 _MOST_KEPT_PIECES = 16
@@ -26,7 +26,7 @@ _MOST_KEPT_PIECES = 16
 class Leading:
     """The first `count` rows. They are gone through twice, for their columns and their values, and fetched once."""
 
-    def __init__(self, dataset: Dataset, count: int) -> None:
+    def __init__(self, dataset: FileSource, count: int) -> None:
         self._dataset, self._count = dataset, count
         self._unread = _pieces(dataset)
         self._kept: list[EncodedRows] | None = []
@@ -47,7 +47,7 @@ class Leading:
 
         return find_columns(dataset, infer)
 
-    def batches(self, decoder: Decoder, policy: Policy) -> Iterator[pa.RecordBatch]:
+    def batches(self, decoder: Decoder, policy: ErrorPolicy) -> Iterator[pa.RecordBatch]:
         """The first `count` good rows. The rows before a bad one come before its error."""
         recorder, count = Recorder(), self._count
         pieces = _pieces(self._dataset) if self._kept is None else itertools.chain(self._kept, self._unread)
@@ -75,7 +75,7 @@ class Leading:
         self._kept = kept if len(kept) <= _MOST_KEPT_PIECES else None
 
 
-def _pieces(dataset: Dataset) -> Iterator[EncodedRows]:
+def _pieces(dataset: FileSource) -> Iterator[EncodedRows]:
     """Unlike a stream, it reads nothing ahead."""
     reader, loaded_bytes = SparingReader(dataset.format, BLOCK_BYTES), 0
     try:
@@ -83,7 +83,7 @@ def _pieces(dataset: Dataset) -> Iterator[EncodedRows]:
             extents = [Extent(file)]
             while extents:
                 loaded = load(reader, extents, min(max(loaded_bytes, BLOCK_BYTES), dataset.reader.piece_bytes))
-                extents, loaded_bytes = loaded.summary.rest, loaded_bytes + len(loaded.bulk.data)
-                yield EncodedRows(dataset.format, [loaded.bulk])
+                extents, loaded_bytes = loaded.summary.rest, loaded_bytes + len(loaded.value.data)
+                yield EncodedRows(dataset.format, [loaded.value])
     finally:
         reader.end_pass()

@@ -13,10 +13,10 @@ from ingest.formats.compression import BrokenStream, inflate
 from ingest.formats.content import Content
 from ingest.formats.glance import glance
 from ingest.formats.rows import EncodedRows, Head, Piece
-from ingest.reading.dataset import Dataset
-from ingest.reading.extents import Extent, Tally, load
-from ingest.reading.inference import sample_places
-from ingest.reading.reader import Reader, read_head
+from ingest.sources.files import FileSource
+from ingest.sources.inference import sample_places
+from ingest.sources.reader import Reader, read_head
+from ingest.sources.unsurveyed import Extent, Tally, load
 
 BLOCK_BYTES = 128 << 10
 _SMALL_BYTES = 8_000_000
@@ -57,12 +57,12 @@ class Part:
         return self.tallies[0].start == 0
 
 
-def is_small(dataset: Dataset) -> bool:
+def is_small(dataset: FileSource) -> bool:
     """Whether to read all of it rather than a sample."""
     return dataset.stored_bytes <= _SMALL_BYTES
 
 
-def take_sample(engine: Engine, dataset: Dataset) -> list[Part]:
+def take_sample(engine: Engine, dataset: FileSource) -> list[Part]:
     format, files = dataset.format, dataset.files
     most = _PLACES if all(file.store.is_local for file in files) else _REMOTE_PLACES
     first = [part for place in sample_places(files, BLOCK_BYTES, 1) for part in _read_place(format, *place)]
@@ -83,7 +83,7 @@ def _read_place(format: Format, files: Sequence[storage.File], offsets: list[int
     def part(extents: list[Extent], places: int) -> Part:
         loaded = load(reader, extents, places * BLOCK_BYTES)
         reader.end_pass()
-        return Part(EncodedRows(format, [loaded.bulk]), loaded.bulk, loaded.summary.tallies, places)
+        return Part(EncodedRows(format, [loaded.value]), loaded.value, loaded.summary.tallies, places)
 
     head = read_head(reader, files[0]) if len(offsets) > 1 else None
     if head is None or reader.is_sequential(head):
@@ -96,7 +96,7 @@ def _read_place(format: Format, files: Sequence[storage.File], offsets: list[int
     return parts if is_cut and len(kept) == len(parts) - 1 else kept
 
 
-def estimate_rows(dataset: Dataset, parts: Sequence[Part]) -> int:
+def estimate_rows(dataset: FileSource, parts: Sequence[Part]) -> int:
     """The stored bytes times the mean rows per stored byte, to three digits."""
     ratios: dict[str | None, float] = {}
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from ingest.decode.decoder import Decoder
 from ingest.engine.protocol import Engine
 from ingest.errors import DataError, SchemaError
 from ingest.formats.rows import EncodedRows
 from ingest.formats.tfrecord import TFRecord
 from ingest.inspection.columns import unparsed
 from ingest.progress import Progress
-from ingest.reading.dataset import Dataset
-from ingest.reading.decoding import Decoder
-from ingest.reading.scan import stored_bytes, sweep_files
+from ingest.sources.files import FileSource
+from ingest.sources.scan import stored_bytes, sweep_files
 
 _LOADED_BYTES = 8 << 20
 _DECODED_BYTES = 32 << 20
@@ -23,7 +23,7 @@ _DECODED_BYTES = 32 << 20
 
 @dataclass
 class Verification:
-    dataset: Dataset
+    dataset: FileSource
     rows: int = 0
     """Those that can be read."""
     fault_count: int = 0
@@ -67,7 +67,7 @@ def decoded(decoder: Decoder, rows: EncodedRows) -> Iterator[tuple[pa.RecordBatc
     step = rows_per_step(decoder, rows)
     for start in range(0, len(rows), step):
         batch, faults = decoder(rows.take(np.arange(start, min(start + step, len(rows)))))
-        yield batch, [fault.error for fault in faults.values()]
+        yield batch, [fault.as_error() for fault in faults.values()]
 
 
 def rows_per_step(decoder: Decoder, rows: EncodedRows) -> int:

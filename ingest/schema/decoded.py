@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from ingest.arguments import whole_number
-from ingest.decoding.raw import decode_raw, inflate
-from ingest.decoding.tensors import DTYPE_NUMBERS, decode_tensors
-from ingest.decoding.values import Blobs, Decoded, Shape
+from ingest.decode.raw import decode_raw, inflate
+from ingest.decode.tensors import DTYPE_NUMBERS, decode_tensors
+from ingest.decode.values import Blobs, Decoded, Shape
 from ingest.errors import SchemaError
 from ingest.limits import Limits
 from ingest.schema.dtypes import arrow_type, dtype_name, is_bytes_or_text
@@ -155,7 +155,7 @@ class Image(_Encoded):
         return super().decoded_bytes(_expanded(record_bytes))
 
     def _decode(self, blobs: Blobs, limits: Limits) -> Decoded:
-        from ingest.decoding.images import decode_images  # Pillow is slow to import.
+        from ingest.decode.images import decode_images  # Pillow is slow to import.
 
         return decode_images(blobs, self.size, _MODES[self.mode], limits.image_pixels)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ingest.decoding.values import MOST_VALUES, Decoded, Shape, too_many_values
+from ingest.decode.values import MOST_VALUES, Decoded, Shape, too_many_values
 from ingest.schema.arrays import bytes_array, list_array, number_array, shaped_array, validity
 from ingest.schema.dtypes import arrow_type, is_text, shaped
 from ingest.schema.variable import variable_array, variable_tensor

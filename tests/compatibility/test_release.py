@@ -16,7 +16,7 @@ import pytest
 from support.records import blobs, example, flipped, floats, framed, ints, write
 
 ROOT = Path(__file__).parents[2]
-RELEASE = ROOT / "build" / "release"
+RELEASE = (ROOT / "build" / "release").resolve()
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ingest.formats.base import Problem
+from ingest.bad_row import BadRow
 from ingest.formats.csv import problems
 from ingest.formats.csv.columns import Column
 from ingest.formats.csv.conventions import Conventions
@@ -60,7 +60,7 @@ class CsvParser:
     def __reduce__(self) -> tuple[Any, ...]:
         return CsvParser, (self._format, self._schema, self._inferred, self._closed)
 
-    def __call__(self, rows: EncodedRows) -> tuple[pa.RecordBatch, dict[int, Problem]]:
+    def __call__(self, rows: EncodedRows) -> tuple[pa.RecordBatch, dict[int, BadRow]]:
         layouts, layout_of_row = layouts_of(rows)
         plans = [self._plan(layout) for layout in layouts or [Layout().encode()]]
         encoded, size = rows.native(), len(rows)
@@ -77,7 +77,7 @@ class CsvParser:
             if plan.unseen is not None:
                 reason = "the first files do not have this column; name the columns to read in schema="
                 unfit = range(size) if layout_of_row is None else np.flatnonzero(layout_of_row == number).tolist()
-                found |= dict.fromkeys(unfit, Problem(reason, plan.unseen, skippable=False))
+                found |= dict.fromkeys(unfit, BadRow(reason, plan.unseen, skippable=False))
         return batch.take(np.delete(np.arange(size), list(found))) if found else batch, found
 
     def _plan(self, encoded: str) -> _Plan:
@@ -96,7 +96,7 @@ class CsvParser:
                 self._plans[encoded] = plan
         return plan
 
-    def _problem(self, row: bytes, plan: _Plan, problem: kernel.Problem, slot: int) -> Problem:
+    def _problem(self, row: bytes, plan: _Plan, problem: kernel.Problem, slot: int) -> BadRow:
         if problem is kernel.Problem.CELL_COUNT:
             return problems.wrong_count(row, self._format.dialect, plan.layout, plan.names)
         if plan.layout.header and row == plan.layout.header.encode():

@@ -2,8 +2,8 @@
 
 import re
 
+from ingest.bad_row import BadRow
 from ingest.errors import CorruptRecordError
-from ingest.formats.base import Problem
 from ingest.formats.csv.columns import Column
 from ingest.formats.csv.dialect import Dialect, Layout
 from ingest.formats.csv.headers import NOT_UTF8
@@ -19,7 +19,7 @@ _MOST_CELLS = 1 << 20
 _UNDECODED = "\udcff".encode(errors="surrogatepass")  # What transcoding puts in their place
 
 
-def wrong_count(row: bytes, dialect: Dialect, layout: Layout, names: list[str]) -> Problem:
+def wrong_count(row: bytes, dialect: Dialect, layout: Layout, names: list[str]) -> BadRow:
     count = len(dialect.split(row, _MOST_CELLS))
     shown = row[:80].decode(errors="replace") + "..." * (len(row) > 80)
     if b"\n" in row:
@@ -34,31 +34,31 @@ def wrong_count(row: bytes, dialect: Dialect, layout: Layout, names: list[str]) 
         if layout.names is not None:
             advice += "; if the header has too few names, pass ingest.Csv(names=[...])"
     reason = f"the row has {count} cell{'s' * (count != 1)}, not {layout.width}: {shown!r}. {advice}"
-    return Problem(reason, names[count] if count < len(names) else None, CorruptRecordError)
+    return BadRow(reason, names[count] if count < len(names) else None, CorruptRecordError)
 
 
-def repeated_header() -> Problem:
-    return Problem(f"the row repeats the header, as where files were joined; {_SKIP}")
+def repeated_header() -> BadRow:
+    return BadRow(f"the row repeats the header, as where files were joined; {_SKIP}")
 
 
-def bad_cell(problem: kernel.Problem, column: Column, source: str, cell: bytes) -> Problem:
+def bad_cell(problem: kernel.Problem, column: Column, source: str, cell: bytes) -> BadRow:
     """`source` is the name of the column in the file."""
     feature, text = column.feature, cell.decode(errors="replace").strip()
     shown = repr(text[:80] + "..." * (len(text) > 80))
     options = f'Fixed("{feature.dtype}", default=...)' if isinstance(feature, Fixed) else f"default= to {column.name!r}"
     if _UNDECODED in cell:
-        return Problem("the cell holds bytes that the given encoding does not have; pass another encoding=", source)
+        return BadRow("the cell holds bytes that the given encoding does not have; pass another encoding=", source)
     if problem is kernel.Problem.NOT_TEXT or "\ufffd" in text:
-        return Problem(f"{cell[:80]!r} is not UTF-8 text; {NOT_UTF8}", source)
+        return BadRow(f"{cell[:80]!r} is not UTF-8 text; {NOT_UTF8}", source)
     if problem is kernel.Problem.ABSENT:
         reason = f"this file has no such column; pass {options} or nullable=True"
-        return Problem(reason + " in schema=", source, skippable=False)
+        return BadRow(reason + " in schema=", source, skippable=False)
     if problem is kernel.Problem.EMPTY:
         state = f"{shown} stands for a missing value" if text else "the cell is empty"
-        return Problem(f"{state}; pass {options}, nullable=True or ingest.Csv(record_defaults=...)", source)
+        return BadRow(f"{state}; pass {options}, nullable=True or ingest.Csv(record_defaults=...)", source)
     if column.inferred:
-        return Problem(f"{shown} is not {feature.dtype}{_RESAMPLE}", source, skippable=False)
-    return Problem(f"{shown} is not {feature.dtype}: {_advice(column.family, text)}", source)
+        return BadRow(f"{shown} is not {feature.dtype}{_RESAMPLE}", source, skippable=False)
+    return BadRow(f"{shown} is not {feature.dtype}: {_advice(column.family, text)}", source)
 
 
 def _advice(family: Family, text: str) -> str:

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from ingest.bad_row import BadRow
 from ingest.errors import CorruptRecordError
-from ingest.formats.base import Problem
 from ingest.formats.proto.columns import Values
 from ingest.formats.rows import EncodedRows
 
 
-def canonical(message_class: Any, rows: EncodedRows) -> tuple[Values, dict[int, Problem]]:
+def canonical(message_class: Any, rows: EncodedRows) -> tuple[Values, dict[int, BadRow]]:
     """The records as the library writes them again. One that it refuses becomes an empty message.
 
     A field that is not repeated then occurs once at most, a oneof has one member, and a map has each key once.
     """
     name = message_class.DESCRIPTOR.full_name
-    refused = Problem(f"the record is not a valid {name}, or nests over 100 deep", error=CorruptRecordError)
+    refused = BadRow(f"the record is not a valid {name}, or nests over 100 deep", error_type=CorruptRecordError)
     payloads, problems = [], {}
     for row, message in enumerate(_messages(message_class, rows)):
         if message is None:

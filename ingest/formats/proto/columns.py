@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ingest.formats.base import Problem
+from ingest.bad_row import BadRow
 from ingest.formats.proto.descriptors import SCALARS, is_map, is_repeated
 from ingest.native.tensor import read_varints, split_fields
 from ingest.schema.arrays import bytes_array, list_array, number_array, validity
@@ -39,10 +39,10 @@ class Builder:
 
     def __init__(self, nesting: int) -> None:
         self._nesting = nesting
-        self.problems: dict[int, Problem] = {}
+        self.problems: dict[int, BadRow] = {}
 
     def refuse(self, rows: NDArray[np.int64], reason: str, names: Sequence[str]) -> None:
-        self.problems = dict.fromkeys(rows.tolist(), Problem(reason, ".".join(names))) | self.problems
+        self.problems = dict.fromkeys(rows.tolist(), BadRow(reason, ".".join(names))) | self.problems
 
     def columns(
         self, messages: Values, fields: Sequence[Any], kinds: Sequence[pa.DataType], above: Sequence[str] = ()

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ingest.bad_row import BadRow
 from ingest.errors import SchemaError
-from ingest.formats.base import Problem
 from ingest.formats.proto.canonical import canonical
 from ingest.formats.proto.columns import Builder
 from ingest.formats.proto.descriptors import SCALARS, MessageType, is_map, is_repeated
@@ -29,7 +29,7 @@ class MessageParser:
     def __post_init__(self) -> None:
         self._targets()
 
-    def __call__(self, rows: EncodedRows) -> tuple[pa.RecordBatch, dict[int, Problem]]:
+    def __call__(self, rows: EncodedRows) -> tuple[pa.RecordBatch, dict[int, BadRow]]:
         messages, problems = canonical(self.message.message_class(), rows)
         builder = Builder(self.nesting)
         columns = builder.columns(messages, *self._targets())

@@ -1,0 +1,138 @@
+"""The node of `batch`."""
+
+import bisect
+import functools
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ingest.elements.padding import Padding
+from ingest.errors import CorruptRecordError, UsageError
+from ingest.nodes.node import Epoch, Node, Placed, Run, Traits
+from ingest.nodes.ordering import Wrapper
+from ingest.nodes.shard import check_may_advance_unevenly
+from ingest.plan.positions import ENDLESS
+from ingest.plan.state import Cursor
+from ingest.runtime.chunk import Chunk, concatenated
+from ingest.transforms.steps import Select
+
+
+@dataclass(frozen=True)
+class Batched(Wrapper):
+    batch_size: int
+    drop_remainder: bool
+
+    def __post_init__(self) -> None:
+        if self.child.traits.batched:
+            raise UsageError("the stream is already batched; call batch once, with the size you want")
+        if self.child.traits.skips and self.drop_remainder:
+            check_may_advance_unevenly(self.child.traits, 'drop_remainder=True with on_error="skip"')
+
+    @functools.cached_property
+    def traits(self) -> Traits:
+        traits = self.child.traits
+        uneven = traits.uneven or (traits.skips and self.drop_remainder)
+        # Filled batches of what skipping leaves cannot be counted ahead.
+        sparse = traits.sparse or (traits.skips and (uneven or traits.shard is None))
+        return replace(traits, addressable=False, batched=True, windowed=False, uneven=uneven, sparse=sparse)
+
+    def describe(self, order_only: bool) -> str:
+        step = f".batch({self.batch_size}{', drop_remainder=True' * self.drop_remainder})"
+        return self.child.describe(order_only) + ("" if order_only else step)
+
+    def with_step(self, placed: Placed) -> Node | None:
+        return self._moved_down(placed) if isinstance(placed.step, Select) else None
+
+    def length(self, run: Run) -> int:
+        if (rows := self.child.length(run)) >= ENDLESS:
+            return ENDLESS
+        return rows // self.batch_size if self.drop_remainder else -(-rows // self.batch_size)
+
+    def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
+        size, by_position = self.batch_size, self.traits.in_lockstep
+        chunks = self.child.open(replace(run, batch_size=size, most_rows=None), epoch, cursor)
+        for parts in _grouped(chunks, size, by_position, self.drop_remainder):
+            if not (batch := _joined(parts)).size:
+                last = run.recorder.stats.skipped[-1]
+                raise CorruptRecordError(
+                    f"{last.reason}. Every record of a batch was skipped, so this rank cannot keep step with the "
+                    'others; use a larger batch, or shard with remainder="keep"',
+                    file=last.file,
+                    offset=last.offset,
+                    line=last.line,
+                )
+            yield batch
+
+
+@dataclass(frozen=True)
+class Padded(Wrapper):
+    padding: Padding
+
+    def describe(self, order_only: bool) -> str:
+        before, _, arguments = self.child.describe(order_only).rpartition(".batch(")
+        return self.child.describe(order_only) if order_only else f"{before}.padded_batch({arguments}"
+
+    def schema(self, run: Run) -> None:
+        return None
+
+    def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
+        for chunk in self.child.open(run, epoch, cursor):
+            yield Chunk.of_element(self.padding(chunk.rows), chunk.after)
+
+
+def open_in_step(node: Node, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
+    """`node.open`, but ranks that keep step get equal numbers of chunks even without `batch`."""
+    if node.traits.batched or not node.traits.in_lockstep:
+        yield from node.open(run, epoch, cursor)
+        return
+    yield from open_in_chunks_of(node.convenient_rows(run), node, run, epoch, cursor)
+
+
+def open_in_chunks_of(size: int, node: Node, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
+    """Unbatched rows, cut as `batch` would cut them."""
+    chunks = node.open(replace(run, batch_size=size), epoch, cursor)
+    for parts in _grouped(chunks, size, node.traits.in_lockstep, False):
+        yield parts[0] if len(parts) == 1 else _joined_rows(parts)
+
+
+def _grouped(chunks: Iterator[Chunk], size: int, by_position: bool, drop_remainder: bool) -> Iterator[list[Chunk]]:
+    parts: list[Chunk] = []
+    missing = size
+    for chunk in chunks:
+        start, count = 0, chunk.slots if by_position else chunk.size
+        cut = chunk.cut if by_position or chunk.kept is None else chunk.cut_rows
+        while start < count:
+            stop = min(start + missing, count)
+            parts.append(cut(start, stop))
+            missing -= stop - start
+            start = stop
+            if not missing:
+                yield parts
+                parts, missing = [], size
+    if parts and not drop_remainder:
+        yield parts
+
+
+def _joined(parts: list[Chunk]) -> Chunk:
+    last = parts[-1]
+    if len(parts) == 1:
+        return Chunk(last.whole, last.first, last.size, 1, None, last.end())
+    return Chunk.of_element(concatenated([part.rows for part in parts if part.size] or [last.rows]), last.end())
+
+
+def _joined_rows(parts: list[Chunk]) -> Chunk:
+    """One chunk of unbatched rows, which still has a cursor for each."""
+    starts = list(itertools.accumulate((part.slots for part in parts), initial=0))
+    afters = [part.after for part in parts]
+    kept = [
+        (np.arange(part.size) if part.kept is None else part.kept) + at for part, at in zip(parts, starts, strict=False)
+    ]
+
+    def after(slots: int) -> Cursor:
+        index = max(bisect.bisect_left(starts, slots) - 1, 0)
+        return afters[index](slots - starts[index])
+
+    rows = _joined(parts).whole
+    return Chunk(rows, 0, rows.num_rows, starts[-1], np.concatenate(kept), after)

@@ -1,0 +1,205 @@
+"""Steps that go through the elements in order, in the consumer."""
+
+import copy
+import functools
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+from ingest.elements.to_arrow import batch_of_element, batch_of_rows
+from ingest.elements.to_numpy import batch_element, row_elements
+from ingest.errors import UsageError
+from ingest.nodes.batch import Batched
+from ingest.nodes.collect import collected
+from ingest.nodes.node import Epoch, Node, Run, Traits
+from ingest.nodes.ordering import Wrapper
+from ingest.nodes.shard import check_may_advance_unevenly
+from ingest.plan.state import Cursor
+from ingest.runtime.chunk import Chunk, concatenated
+from ingest.schema.schema import Schema
+from ingest.transforms.functions import Function
+
+
+def elements_of(chunk: Chunk, batched: bool) -> Iterator[Any]:
+    return iter([batch_element(chunk.rows)]) if batched else row_elements(chunk.rows)
+
+
+@dataclass(frozen=True)
+class Replayed(Wrapper):
+    """A step with state. Its cursor is a count of its elements, and it resumes by making those again."""
+
+    def __post_init__(self) -> None:
+        check_may_advance_unevenly(self.child.traits, self.method)
+        if self.makes_batches and self.child.traits.batched:
+            raise UsageError(f"{self.method} makes batches of rows, so call it in place of batch, not after it")
+
+    method = ""
+    makes_batches = False
+
+    @property
+    def arguments(self) -> str:
+        """Those that decide what the count means."""
+        return ""
+
+    @functools.cached_property
+    def traits(self) -> Traits:
+        traits = self.child.traits
+        return replace(
+            traits, addressable=False, batched=traits.batched or self.makes_batches, sparse=True, uneven=True
+        )
+
+    def describe(self, order_only: bool) -> str:
+        # Elsewhere the batch size may change between saving and loading, but not under a count of batches.
+        sizes = "".join(f".batch({size})" for size in _batch_sizes(self.child)) if order_only else ""
+        return f"{self.child.describe(order_only)}{sizes}.{self.method}({self.arguments})"
+
+    def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
+        seen, done, batched = 0, cursor or 0, self.traits.batched
+        for rows in self.made(run, self.child.open(replace(run, batch_size=None), epoch, None)):
+            chunk = (Chunk.of_element if batched else Chunk.of_rows)(rows, seen.__add__)
+            if seen + chunk.slots > done:
+                yield chunk.cut(max(done - seen, 0), chunk.slots)
+            seen += chunk.slots
+
+    @abstractmethod
+    def made(self, run: Run, chunks: Iterator[Chunk]) -> Iterator[pa.RecordBatch]:
+        """Rows, or one element at a time if the step is batched."""
+
+
+def _batch_sizes(node: Node) -> list[int]:
+    if isinstance(node, Batched):
+        return [node.batch_size]
+    return [size for child in node.children if child.traits.batched for size in _batch_sizes(child)]
+
+
+@dataclass(frozen=True, eq=False)
+class Scanned(Replayed):
+    initial: Any
+    function: Callable[[Any, Any], Any]
+
+    method = "scan"
+
+    def schema(self, run: Run) -> None:
+        return None
+
+    def made(self, run: Run, chunks: Iterator[Chunk]) -> Iterator[pa.RecordBatch]:
+        results = self._results(chunks)
+        return map(batch_of_element, results) if self.traits.batched else collected(results, 0, run)
+
+    def _results(self, chunks: Iterator[Chunk]) -> Iterator[Any]:
+        state = copy.deepcopy(self.initial)
+        for chunk in chunks:
+            for element in elements_of(chunk, self.traits.batched):
+                pair = self.function(state, element)
+                if not isinstance(pair, tuple | list) or len(pair) != 2:
+                    raise UsageError("scan's function must return a pair: the new state, and the element to give")
+                state, result = pair
+                yield result
+
+
+@dataclass(frozen=True)
+class Windowed(Replayed):
+    width: int
+    shift: int
+    stride: int
+    drop_remainder: bool
+
+    method = "window"
+    makes_batches = True
+
+    @property
+    def arguments(self) -> str:
+        return f"{self.width}, {self.shift}, {self.stride}{', drop_remainder=True' * self.drop_remainder}"
+
+    @functools.cached_property
+    def traits(self) -> Traits:
+        return replace(super().traits, windowed=True)
+
+    def made(self, run: Run, chunks: Iterator[Chunk]) -> Iterator[pa.RecordBatch]:
+        span = (self.width - 1) * self.stride + 1
+        held: list[pa.RecordBatch] = []
+        start = count = 0
+        for chunk in chunks:
+            if chunk.size:
+                held.append(chunk.rows)
+                count += chunk.size
+            if start + span <= count:
+                rows = concatenated(held)
+                while start + span <= count:
+                    yield self._window(rows, start, start + span)
+                    start += self.shift
+                held = [rows[start:]] if start < count else []
+                start, count = max(start - count, 0), max(count - start, 0)
+            elif start >= count:
+                held, start, count = [], start - count, 0
+        if start < count and not self.drop_remainder:
+            rows = concatenated(held)
+            for first in range(start, count, self.shift):
+                yield self._window(rows, first, count)
+
+    def _window(self, rows: pa.RecordBatch, start: int, stop: int) -> pa.RecordBatch:
+        # A copy, since windows overlap and the caller may write to one.
+        return rows.take(pa.arange(start, stop, self.stride))
+
+
+@dataclass(frozen=True)
+class WindowsAsRows(Wrapper):
+    """Lets `batch` stack windows."""
+
+    @functools.cached_property
+    def traits(self) -> Traits:
+        return replace(self.child.traits, batched=False, windowed=False)
+
+    def describe(self, order_only: bool) -> str:
+        return self.child.describe(order_only)
+
+    def schema(self, run: Run) -> Schema | None:
+        return None
+
+    def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
+        for chunk in self.child.open(run, epoch, cursor):
+            yield Chunk.of_rows(batch_of_rows([batch_element(chunk.rows)]), chunk.after)
+
+
+@dataclass(frozen=True)
+class TakenWhile(Wrapper):
+    """It has no state, so it resumes as its child does."""
+
+    predicate: Function
+
+    def __post_init__(self) -> None:
+        shard = self.child.traits.shard
+        if shard is not None and not shard.keeps_remainder:
+            raise UsageError(
+                'take_while would end the ranks at different steps under remainder="drop". Use take(n), or shard '
+                'with remainder="keep"'
+            )
+
+    @functools.cached_property
+    def traits(self) -> Traits:
+        return replace(self.child.traits, addressable=False, endless=False, sparse=True, uneven=True)
+
+    def describe(self, order_only: bool) -> str:
+        return f"{self.child.describe(order_only)}.take_while"
+
+    def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
+        for chunk in self.child.open(run, epoch, cursor):
+            passed, failure = 0, None
+            try:
+                for element in elements_of(chunk, self.traits.batched):
+                    if not self.predicate.holds(element):
+                        break
+                    passed += 1
+                else:
+                    passed = -1
+            except Exception as error:
+                failure = error
+            if passed:
+                yield chunk if passed < 0 else chunk.cut_rows(0, passed)
+            if failure is not None:
+                raise failure
+            if passed >= 0:
+                return

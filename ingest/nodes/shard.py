@@ -1,0 +1,94 @@
+"""The node of `shard`, and the rules that keep ranks in step."""
+
+import functools
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ingest.arguments import whole_number
+from ingest.errors import UsageError
+from ingest.nodes.node import Epoch, Node, Placed, Run, Traits
+from ingest.nodes.ordering import Wrapper
+from ingest.plan.shares import History, Shard, Share
+from ingest.plan.state import Cursor
+from ingest.runtime.chunk import After, Chunk
+
+
+def shard_from(rank: int | None, world_size: int | None, remainder: str, strided: bool) -> Shard:
+    if remainder not in ("drop", "keep"):
+        raise UsageError(f'remainder must be "drop" or "keep", not {remainder!r}')
+    if rank is None and world_size is None:
+        try:
+            rank, world_size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+        except (KeyError, ValueError):
+            raise UsageError("shard() reads the numbers RANK and WORLD_SIZE; set them, or pass both") from None
+    world_size = whole_number("world_size", world_size, 1, 2**31)
+    return Shard(whole_number("rank", rank, 0, world_size - 1), world_size, remainder == "keep", bool(strided))
+
+
+def check_may_advance_unevenly(traits: Traits, what: str) -> None:
+    if traits.shard is not None and not traits.shard.keeps_remainder and not traits.endless:
+        raise UsageError(
+            f'{what} would give the ranks different numbers of steps under remainder="drop". Make the stream endless '
+            'with repeat() first and count the steps yourself, or shard with remainder="keep"'
+        )
+
+
+@dataclass(frozen=True)
+class Sharded(Wrapper):
+    shard: Shard
+
+    @classmethod
+    def of(cls, child: Node, shard: Shard) -> "Sharded":
+        if child.traits.shard is not None:
+            raise UsageError("the stream is already sharded; call shard once, with the whole world size")
+        if not all(leaf.traits.addressable for leaf in child.leaves()):
+            raise UsageError(
+                "a generator has no positions to deal out. Give each rank a generator of its own share, or write it "
+                "to files first with to_tfrecord"
+            )
+        if not child.traits.addressable:
+            raise UsageError(
+                "shard deals out a source's rows, so call it earlier: before batch, prefetch and sequential steps, "
+                "and before a take or skip that follows filter"
+            )
+        node = cls(child, shard)
+        if child.traits.sparse:
+            check_may_advance_unevenly(node.traits, "filter")
+        return node
+
+    @functools.cached_property
+    def traits(self) -> Traits:
+        traits = self.child.traits
+        uneven = traits.uneven or self.shard.keeps_remainder
+        return replace(traits, addressable=False, surveyed=True, shard=self.shard, uneven=uneven)
+
+    def describe(self, order_only: bool) -> str:
+        shard = self.shard
+        arguments = [] if order_only else [str(shard.rank), str(shard.world_size)]
+        arguments += ["remainder='keep'"] * shard.keeps_remainder + ["strided=True"] * shard.strided
+        return f"{self.child.describe(order_only)}.shard({', '.join(arguments)})"
+
+    def with_step(self, placed: Placed) -> Node | None:
+        return self._moved_down(placed)
+
+    def length(self, run: Run) -> int:
+        return self._share(run, (), 0).size
+
+    def convenient_rows(self, run: Run) -> int:
+        return self.child.convenient_rows(replace(run, shard=self.shard))
+
+    def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
+        earlier = list(cursor or ())
+        taken = earlier.pop()[1] if earlier and earlier[-1][0] == self.shard.world_size else 0
+        for chunk in self.child.read(run, epoch, self._share(run, earlier, taken)):
+            yield chunk.with_after(self._after(earlier, taken))
+            taken += chunk.slots
+
+    def _share(self, run: Run, earlier: History, taken: int) -> Share:
+        run = replace(run, shard=self.shard)
+        return Share(self.child.size(run), self.child.period(run), self.shard, earlier, taken)
+
+    def _after(self, earlier: History, taken: int) -> After:
+        world_size = self.shard.world_size
+        return lambda slots: [*map(list, earlier), [world_size, taken + slots]]

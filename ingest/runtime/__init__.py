@@ -1,0 +1,1 @@
+"""When and where the work of a pass runs: the scheduler, its memory budget, and the queue of finished batches."""

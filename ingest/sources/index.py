@@ -1,0 +1,93 @@
+"""The index: a folder that caches surveys and inferred schemas, and that many processes may share."""
+
+import contextlib
+import json
+import os
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import platformdirs
+
+from ingest import storage
+from ingest.errors import IngestError, IngestWarning, StorageError
+from ingest.plan.state import digest
+from ingest.schema.schema import Schema
+from ingest.sources import survey
+from ingest.sources.inference import Inferred
+from ingest.sources.reader import Reader
+from ingest.sources.survey import Survey, sealed, unsealed
+
+_DOUBT = "# "
+
+
+class Index:
+    """An entry's name is a hash of all that it depends on, so a stale one is never found."""
+
+    def __init__(self, uri: str | os.PathLike[str] | None, options: storage.Options | None, reader: Reader) -> None:
+        self.is_default = uri is None
+        self._folder = (
+            storage.Folder.at(uri, options) if uri else storage.Folder.at(platformdirs.user_cache_dir("ingest"))
+        )
+        # Limits decide what counts as damage.
+        limits = reader.format.limits.record_bytes, reader.format.limits.decompressed_bytes
+        self._framing = [survey.VERSION, reader.block_bytes, reader.format.framing(), *limits]
+        self.failure: StorageError | None = None
+        """Why it cannot be written, once that is known."""
+
+    @property
+    def url(self) -> str:
+        return self._folder.url
+
+    @property
+    def is_local(self) -> bool:
+        return self._folder.store.is_local
+
+    def read_survey(self, files: Sequence[storage.File]) -> Survey | None:
+        return Survey.decode(self._read(self._name("survey", files)), len(files))
+
+    def write_survey(self, files: Sequence[storage.File], found: Survey) -> None:
+        self._write(self._name("survey", files), found.encode())
+
+    def forget_survey(self, files: Sequence[storage.File]) -> None:
+        with contextlib.suppress(StorageError):
+            if name := self._name("survey", files):
+                self._folder.remove(name)
+
+    def read_schema(self, files: Sequence[storage.File], key: Any) -> Inferred | None:
+        try:
+            text = unsealed(self._read(self._name("schema", files, key))).decode()
+            doubts = [str(json.loads(line[len(_DOUBT) :])) for line in text.split("\n") if line.startswith(_DOUBT)]
+            return Inferred(Schema.from_yaml(text), doubts)
+        except (ValueError, IngestError):
+            return None
+
+    def write_schema(self, files: Sequence[storage.File], key: Any, inferred: Inferred) -> None:
+        comments = "".join(f"{_DOUBT}{json.dumps(doubt)}\n" for doubt in inferred.doubts)
+        self._write(self._name("schema", files, key), sealed((comments + inferred.schema.to_yaml()).encode()))
+
+    def _name(self, kind: str, files: Sequence[storage.File], key: Any = None) -> str | None:
+        # With no ETag or time, nothing would tell that a file of the same size had been replaced.
+        if not all(file.version for file in files):
+            return None
+        name = digest([self._framing, key, [[file.url, file.size, file.version] for file in files]])
+        # The underscore keeps an index that lies among the data from being read as data.
+        return f"_{kind}s/{name}"
+
+    def _read(self, name: str | None) -> bytes | None:
+        try:
+            return None if name is None else self._folder.read(name)
+        except StorageError:
+            if self.is_local:
+                return None
+            raise  # A wrong bucket or key would otherwise cost every rank a survey of its own.
+
+    def _write(self, name: str | None, data: bytes) -> None:
+        try:
+            if name is not None and not self.failure:
+                self._folder.write(name, data)
+        except StorageError as error:
+            if not self.failure:
+                self.failure = error
+                message = f"The index cannot be written, so each run will do this work again; pass index= ({error})"
+                warnings.warn(message, IngestWarning, stacklevel=1)

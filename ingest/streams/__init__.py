@@ -1,0 +1,1 @@
+"""`Stream`, the functions that start one, and the position that it keeps between passes."""

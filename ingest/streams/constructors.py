@@ -1,0 +1,71 @@
+"""The functions that start a stream."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from ingest import storage
+from ingest.arguments import whole_number
+from ingest.errors import UsageError
+from ingest.limits import Limits
+from ingest.nodes.files import Files
+from ingest.nodes.mix import Mix
+from ingest.nodes.node import Run
+from ingest.nodes.source import Leaf
+from ingest.runtime.workers import Workers
+from ingest.sources.error_policy import ErrorPolicy
+from ingest.sources.files import FileSource
+from ingest.stats import Recorder
+from ingest.streams.stream import Stream
+
+
+def stream(
+    uri: storage.Uri,
+    schema: Any = None,
+    *,
+    format: Any = None,
+    engine: str = "auto",
+    workers: int | None = None,
+    on_error: str = "raise",
+    max_errors: int | None = None,
+    storage_options: storage.Options | None = None,
+    index: str | os.PathLike[str] | None = None,
+    split: str | None = None,
+    limits: Limits | None = None,
+) -> Stream:
+    """Read files as a stream of Arrow record batches, in file order until it is shuffled.
+
+    Args:
+        uri: A file, folder, glob or `name@N` shard set, local or any fsspec URL, or a list of them.
+        schema: A mapping of names to features, a `pyarrow.Schema`, a TensorFlow feature spec or the path of a schema
+            file. None infers it, or takes the `features.json` of a TensorFlow Datasets folder.
+        format: None decides by content; else "tfrecord", "csv" or an `ingest.Csv`, "text" for lines, "records" for
+            unparsed payloads, or an `ingest.Proto`.
+        engine: "local" for threads, "ray" for actors, or "auto" for Ray only where a cluster is connected or named.
+        workers: How many threads or actors. The default is one for each core.
+        on_error: "raise", or "skip" to leave bad records out and list them in `stats.skipped`.
+        max_errors: The most records to skip before raising.
+        storage_options: For the fsspec file system, such as S3 credentials.
+        index: The folder that caches the survey and the inferred schema. The default is the user's cache folder.
+        split: The split to read, where `uri` is a TensorFlow Datasets folder.
+        limits: Bounds on the size of the input.
+    """
+    chosen, policy = Workers(engine, workers), ErrorPolicy(on_error, max_errors)
+    dataset = FileSource(
+        uri, schema, format=format, storage_options=storage_options, index=index, split=split, limits=limits
+    )
+    return Stream(Leaf(Files(dataset, chosen, policy)))
+
+
+def mix(streams: Sequence[Stream], weights: Sequence[float] | None = None, seed: int = 0) -> Stream:
+    """Draw each row from one of `streams`, in proportion to `weights` (by default equal), until one of them ends.
+
+    The streams need equal schemas. Shuffle and repeat them before, and shard and batch the mix afterwards.
+    """
+    if not isinstance(streams, Sequence) or not streams or not all(isinstance(each, Stream) for each in streams):
+        raise UsageError("mix takes a list of one or more streams")
+    seed = whole_number("seed", seed, -(2**63), 2**64 - 1) % 2**64
+    node = Mix.of([each._node for each in streams], [1] * len(streams) if weights is None else list(weights), seed)
+    with Run.begin(Recorder()) as run:
+        node.check_schemas(run, "mix")
+    return Stream(node, *streams)

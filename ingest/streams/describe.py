@@ -1,0 +1,40 @@
+"""A stream in words. It reads only small data, and never starts Ray."""
+
+import contextlib
+
+from ingest.errors import IngestError, printable
+from ingest.nodes.files import Files
+from ingest.nodes.node import Node, Run, Source
+from ingest.runtime.workers import Workers
+from ingest.schema.features import Feature, Fixed
+from ingest.schema.schema import Schema
+from ingest.stats import Recorder
+
+_MOST_COLUMNS = 12
+_MOST_BYTES_TO_INFER = 16 << 20
+
+
+def shown(node: Node, output: str, epoch: int) -> str:
+    lines = [f"<ingest.Stream {printable(node.describe(order_only=False))}{output}"]
+    if schema := _quick_schema(next(node.leaves()).source):
+        columns = [f"{name!r:.60}: {_feature(schema[name])}" for name in list(schema)[:_MOST_COLUMNS]]
+        more = [f"and {len(schema) - _MOST_COLUMNS:,} more"] * (len(schema) > _MOST_COLUMNS)
+        lines.append(f"source columns: {', '.join(columns + more)}")
+    else:
+        lines.append("source columns: not known yet; see .schema")
+    return "\n  ".join([*lines, f"epoch: {epoch}>"])
+
+
+def _quick_schema(source: Source) -> Schema | None:
+    with contextlib.suppress(IngestError):  # Reading the stream will raise it.
+        if isinstance(source, Files) and source.dataset.stored_bytes <= _MOST_BYTES_TO_INFER:
+            with Run.begin(Recorder()) as run:
+                source.dataset.schema(lambda: run.engine(Workers("local")))
+        return source.known_schema()
+    return None
+
+
+def _feature(feature: Feature) -> str:
+    if not isinstance(feature, Fixed):
+        return f"{feature!r:.100}"
+    return f"{feature.dtype}{list(feature.shape) or ''}"

@@ -1,0 +1,436 @@
+"""The stream that users hold."""
+
+import contextlib
+import functools
+import itertools
+import os
+import warnings
+import weakref
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from typing import Any, Never, Self, TypeVar
+
+import pyarrow as pa
+
+from ingest import native, storage
+from ingest.arguments import byte_size, whole_number
+from ingest.elements.padding import Padding
+from ingest.elements.uniform import with_schema
+from ingest.errors import IngestWarning, UsageError, UsageTypeError
+from ingest.nodes.batch import Batched, Padded
+from ingest.nodes.group import Bucketed, Grouped, bucket_sizes
+from ingest.nodes.node import Node, Placed, Run
+from ingest.nodes.ordering import Concatenation, Repeat, Slice
+from ingest.nodes.prefetch import Prefetched
+from ingest.nodes.sequential import Scanned, TakenWhile, Windowed, WindowsAsRows
+from ingest.nodes.shard import Sharded, shard_from
+from ingest.nodes.slices import slices_of
+from ingest.nodes.transform import transformed
+from ingest.outputs import deliveries
+from ingest.outputs.to_jax import Jax
+from ingest.outputs.to_paddle import Paddle
+from ingest.outputs.to_torch import Torch, register_as_dataset
+from ingest.plan import state as states
+from ingest.plan.positions import ENDLESS
+from ingest.runtime.workers import Workers
+from ingest.schema.schema import Schema
+from ingest.stats import Recorder, Stats
+from ingest.streams import guards, passes, tables
+from ingest.streams.describe import shown
+from ingest.streams.position import Pass, Position
+from ingest.transforms.functions import Function, callable_argument
+from ingest.transforms.steps import Filter, Map, MapBatches, Select, Step
+
+T = TypeVar("T")
+
+
+class Stream:
+    """Rows in a reproducible order. Get one from `ingest.stream`.
+
+    Iterating gives Arrow record batches, and each further pass is the next epoch. A method that gives a stream gives
+    a new one, at epoch 0; only outputs such as `numpy()` share their stream's position.
+
+    An element is a row before `batch`, and a batch after it. Functions see it as NumPy values in dicts and tuples.
+    """
+
+    def __init__(self, node: Node, *parents: "Stream") -> None:
+        self._node = node
+        self._output: deliveries.Output = parents[0]._output if parents else deliveries.as_record_batches
+        self._output_name: str = parents[0]._output_name if parents else ""
+        self._position = Position()
+        self._recorder: Recorder = Recorder(*(parent._recorder for parent in parents))
+        self._iterators: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
+        self._functions: int = max((parent._functions for parent in parents), default=0)
+        self._process: int = parents[0]._process if parents and not isinstance(node, Sharded) else os.getpid()
+        for parent in parents:
+            if parent._position.was_loaded:
+                raise UsageError("a new stream would lose the loaded position; call load_state_dict on the whole chain")
+            if parent._output_name != self._output_name:
+                raise UsageError("these streams have different outputs, such as numpy() and torch(); call that last")
+        register_as_dataset(Stream)
+
+    @property
+    def schema(self) -> Schema:
+        """The columns. If none were given, they are inferred now; a function is run on the first rows."""
+        declared = tables.declared_schema(self._node, self._recorder)
+        return Schema(tables.probed_schema(self._node, self.current_epoch)) if declared is None else declared
+
+    @property
+    def stats(self) -> Stats:
+        return self._recorder.stats
+
+    # Order
+
+    def shuffle(self, *refused: Never, seed: int = 0, buffer: str = "256MiB") -> "Stream":
+        """Give each epoch an order of its own, which only the files, `seed`, `buffer` and the epoch decide.
+
+        `buffer` is how many encoded bytes are mixed at once. Two buffers are held in memory.
+        """
+        if refused:
+            raise UsageTypeError('shuffle takes no number of rows; call shuffle(), or shuffle(seed=1, buffer="1GiB")')
+        seed = whole_number("seed", seed, -(2**63), 2**64 - 1) % 2**64
+        return Stream(self._node.shuffled(seed, byte_size("buffer", buffer)), self)
+
+    def shard(
+        self, rank: int | None = None, world_size: int | None = None, *, remainder: str = "drop", strided: bool = False
+    ) -> "Stream":
+        """Keep one rank's share of each epoch. With no arguments, it reads `RANK` and `WORLD_SIZE`.
+
+        `remainder="drop"` leaves out fewer than `world_size` rows, so that all ranks take the same number of steps;
+        `"keep"` delivers every row. With `strided`, each rank reads everything, and the global batches are the same
+        for any number of ranks.
+        """
+        return Stream(Sharded.of(self._node, shard_from(rank, world_size, remainder, strided)), self)
+
+    def repeat(self, count: int | None = None) -> "Stream":
+        """Go through the stream `count` times in each epoch, or without end. Each pass has an order of its own."""
+        return Stream(Repeat(self._node, None if count in (None, -1) else whole_number("count", count)), self)
+
+    def concatenate(self, other: "Stream") -> "Stream":
+        """This stream and then `other`, which must have the same schema."""
+        if not isinstance(other, Stream):
+            raise UsageError(f"concatenate takes a stream, not {type(other).__name__}")
+        node = Concatenation.of(self._node, other._node)
+        with Run.begin(self._recorder) as run:
+            node.check_schemas(run, "concatenate")
+        return Stream(node, self, other)
+
+    def take(self, n: int) -> "Stream":
+        """The first `n` elements: fixed rows before `shuffle`, per epoch after it, and per rank after `shard`."""
+        return Stream(Slice.of(self._node, 0, ENDLESS if n == -1 else whole_number("n", n)), self)
+
+    def skip(self, n: int) -> "Stream":
+        """All but the first `n` elements, counted as `take` counts them."""
+        node = Slice.of(self._node, whole_number("n", n), ENDLESS)
+        if any(leaf.shuffle for leaf in self._node.leaves()):
+            warnings.warn(
+                "skip after shuffle leaves out other rows in each epoch. To split the data, call take and skip before "
+                "shuffle; to resume, use load_state_dict.",
+                IngestWarning,
+                stacklevel=2,
+            )
+        return Stream(node, self)
+
+    # Transform, on the workers
+
+    def map(self, fn: Callable[..., Any]) -> "Stream":
+        """Replace each element with `fn(element)`. A tuple is unpacked if `fn` takes that many arguments.
+
+        If `fn` has an `rng` parameter, it gets a `numpy.random.Generator` that only the seed, the epoch, the
+        element's position and the function's place in the chain decide.
+        """
+        return self._transformed(Map(Function.of(fn, "map")))
+
+    def map_batches(self, fn: Callable[..., Any]) -> "Stream":
+        """As `map`, on many rows at once: `fn` takes and returns NumPy columns, and keeps the number of rows."""
+        return self._transformed(MapBatches(Function.of(fn, "map_batches")))
+
+    def filter(self, fn: Callable[..., Any]) -> "Stream":
+        """Keep the elements for which `fn` is true. It is called as `map` calls its function."""
+        return self._transformed(Filter(Function.of(fn, "filter")))
+
+    def select(self, *names: str) -> "Stream":
+        """Keep these columns, in this order. Unless a function comes before it, the others are not even parsed."""
+        if not names or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+            raise UsageError(f'select takes one or more different names, as in select("image", "label"), not {names}')
+        return self._transformed(Select(names))
+
+    def _transformed(self, step: Step) -> "Stream":
+        if not isinstance(step, Select):
+            self._check_function_may_follow()
+        stream = Stream(transformed(self._node, Placed(step, (self._functions,))), self)
+        stream._functions += not isinstance(step, Select)
+        return stream
+
+    def _check_function_may_follow(self) -> None:
+        if isinstance(self._output, deliveries.AsTensors):
+            raise UsageError(f"functions get NumPy values, not tensors; call {self._output_name[1:]} after them")
+
+    # Batch
+
+    def batch(self, batch_size: int, drop_remainder: bool = False) -> "Stream":
+        """Make each element `batch_size` rows. The last may have fewer, unless `drop_remainder`."""
+        return Stream(self._batched(batch_size, drop_remainder), self)
+
+    def padded_batch(
+        self, batch_size: int, padded_shapes: Any = None, padding_values: Any = None, drop_remainder: bool = False
+    ) -> "Stream":
+        """As `batch`, with rows padded at their ends to the batch's largest, or to `padded_shapes`.
+
+        Both settings are nested as the elements are, and may leave columns out. The default pads with 0 or "".
+        """
+        return Stream(Padded(self._batched(batch_size, drop_remainder), Padding(padded_shapes, padding_values)), self)
+
+    def prefetch(self, n: int = 2) -> "Stream":
+        """Run the steps before it on a thread, which rests while `n` elements wait. Files are read ahead anyway."""
+        n = whole_number("n", 2 if n == -1 else n)
+        return Stream(Prefetched(self._node, n) if n else self._node, self)
+
+    def _batched(self, batch_size: int, drop_remainder: bool) -> Node:
+        rows = WindowsAsRows(self._node) if self._node.traits.windowed else self._node
+        return Batched(rows, whole_number("batch_size", batch_size, 1), bool(drop_remainder))
+
+    # Sequential, in the consumer. All but `take_while` resume by replaying their epoch.
+
+    def bucket_by_sequence_length(
+        self,
+        element_length_func: Callable[..., Any],
+        bucket_boundaries: Iterable[int],
+        bucket_batch_sizes: Iterable[int],
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        *,
+        pad_to_bucket_boundary: bool = False,
+        no_padding: bool = False,
+        drop_remainder: bool = False,
+    ) -> "Stream":
+        """Padded batches of rows of like length. Bucket `i` holds those from boundary `i - 1` to below boundary `i`."""
+        self._check_function_may_follow()
+        length = Function.of(element_length_func, "bucket_by_sequence_length", may_take_rng=False)
+        padding = None if no_padding else Padding(padded_shapes, padding_values)
+        sizes = bucket_sizes(bucket_boundaries, bucket_batch_sizes)
+        return Stream(Bucketed(self._node, length, *sizes, padding, pad_to_bucket_boundary, drop_remainder), self)
+
+    def group_by_window(
+        self,
+        key_func: Callable[..., Any],
+        reduce_func: Callable[[Any, "Stream"], "Stream"] | None = None,
+        window_size: int | None = None,
+        window_size_func: Callable[[Any], int] | None = None,
+    ) -> "Stream":
+        """Gather rows of one key into windows. Each is a batch, or what `reduce_func(key, window)` batches it into."""
+        if (window_size is None) == (window_size_func is None):
+            raise UsageError("group_by_window needs either window_size or window_size_func")
+        self._check_function_may_follow()
+        key = Function.of(key_func, "group_by_window", may_take_rng=False)
+        reduce = reduce_func and functools.partial(_reduced, callable_argument(reduce_func, "reduce_func"))
+        size = window_size_func or whole_number("window_size", window_size, 1)
+        return Stream(Grouped(self._node, key, reduce, size), self)
+
+    def window(self, size: int, shift: int | None = None, stride: int = 1, drop_remainder: bool = False) -> "Stream":
+        """Batches of `size` rows, `stride` apart, that start every `shift` rows. A further `batch` stacks them."""
+        size, stride = whole_number("size", size, 1), whole_number("stride", stride, 1)
+        shift = size if shift is None else whole_number("shift", shift, 1)
+        return Stream(Windowed(self._node, size, shift, stride, bool(drop_remainder)), self)
+
+    def scan(self, state: Any, fn: Callable[[Any, Any], tuple[Any, Any]]) -> "Stream":
+        """Map with a state: `fn(state, element)` returns the next state and an element. Each pass starts anew."""
+        self._check_function_may_follow()
+        return Stream(Scanned(self._node, state, callable_argument(fn, "scan")), self)
+
+    def take_while(self, fn: Callable[..., Any]) -> "Stream":
+        """The elements before the first for which `fn` is false."""
+        self._check_function_may_follow()
+        return Stream(TakenWhile(self._node, Function.of(fn, "take_while", may_take_rng=False)), self)
+
+    # Output
+
+    def numpy(self) -> Self:
+        """The same stream, with each batch as writable NumPy arrays."""
+        return self._with_output(deliveries.as_numpy, ".numpy()")
+
+    def torch(self, device: Any = None) -> Self:
+        """The same stream, with each batch as tensors. With a `device`, the next is copied while this one is used."""
+        output = deliveries.AsTensors(Torch, device)
+        register_as_dataset(Stream)
+        return self._with_output(output, ".torch()")
+
+    def jax(self, device: Any = None) -> Self:
+        """The same stream, with each batch as JAX arrays. `device` is a device, its name or a sharding."""
+        return self._with_output(deliveries.AsTensors(Jax, device), ".jax()")
+
+    def paddle(self, device: Any = None) -> Self:
+        """The same stream, with each batch as Paddle tensors. `device` is a place or its name."""
+        return self._with_output(deliveries.AsTensors(Paddle, device), ".paddle()")
+
+    def as_numpy_iterator(self) -> Iterator[Any]:
+        """The next pass, one element at a time."""
+        return iter(self._with_output(deliveries.as_elements))
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        """The next pass, for DuckDB, Polars and others. It begins at the first read, not at a look at the schema."""
+        declared = tables.declared_schema(self._node, self._recorder)
+        schema = tables.probed_schema(self._node, self.current_epoch) if declared is None else declared.to_arrow()
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            yield from (with_schema(batch, schema) for batch in self._next_pass() if batch.num_rows)
+
+        return pa.RecordBatchReader.from_batches(schema, batches()).__arrow_c_stream__(requested_schema)
+
+    def to_table(self) -> pa.Table:
+        """The next pass, all in memory."""
+        tables.check_ends(self._node, "to_table")
+        declared = tables.declared_schema(self._node, self._recorder)
+        return tables.as_table(self._next_pass(), declared)
+
+    def to_parquet(
+        self,
+        uri: str | os.PathLike[str],
+        *,
+        shards: int | None = None,
+        compression: str | None = "zstd",
+        overwrite: bool = False,
+        storage_options: storage.Options | None = None,
+    ) -> list[str]:
+        """Write the next pass to a folder, a file or a shard set such as `train@8.parquet`. Gives the files' URLs."""
+        from ingest.writing import write_parquet
+
+        options = {"shards": shards, "compression": compression, "storage_options": storage_options}
+        return self._write("to_parquet", write_parquet, uri, overwrite=overwrite, **options)
+
+    def to_tfrecord(
+        self,
+        uri: str | os.PathLike[str],
+        *,
+        shards: int | None = None,
+        compression: str | None = None,
+        format: str = "tfrecord",
+        round_floats: bool = False,
+        overwrite: bool = False,
+        storage_options: storage.Options | None = None,
+    ) -> list[str]:
+        """Write the next pass as Examples, to a place given as for `to_parquet`. Gives the files' URLs.
+
+        `compression` is "gzip", "zlib" or "zstd". `format="records"` writes one column of bytes as it is. An Example
+        has no float64, so values that float32 does not hold are refused unless `round_floats`.
+        """
+        from ingest.writing import write_tfrecord
+
+        options = {"shards": shards, "compression": compression, "storage_options": storage_options}
+        write = functools.partial(write_tfrecord, format=format, round_floats=round_floats)
+        return self._write("to_tfrecord", write, uri, overwrite=overwrite, **options)
+
+    def reduce(self, initial_state: T, reduce_func: Callable[[T, Any], T]) -> T:
+        """Fold the elements of the next pass with `reduce_func(state, element)`."""
+        tables.check_ends(self._node, "reduce")
+        with contextlib.closing(self._next_pass(deliveries.as_elements)) as elements:
+            return functools.reduce(callable_argument(reduce_func, "reduce"), elements, initial_state)
+
+    def apply(self, fn: Callable[["Stream"], T]) -> T:
+        """`fn(self)`, so that a function of streams reads as a step of the chain."""
+        return callable_argument(fn, "apply")(self)
+
+    def get_single_element(self) -> Any:
+        """The element of a stream that has exactly one."""
+        with contextlib.closing(self._next_pass(deliveries.as_elements)) as elements:
+            first = list(itertools.islice(elements, 2))
+        if len(first) != 1:
+            found = "more; use take(1), or a batch that holds all rows" if first else "none"
+            raise UsageError(f"get_single_element needs a stream of one element, and this one has {found}")
+        return first[0]
+
+    def _write(self, method: str, write: Callable[..., list[str]], uri: Any, **options: Any) -> list[str]:
+        tables.check_ends(self._node, method)
+        declared = tables.declared_schema(self._node, self._recorder)
+        with tables.of_one_schema(self._next_pass(), declared) as (schema, batches):
+            return write(batches, uri, schema=schema, **options)
+
+    def _with_output(self, output: deliveries.Output, name: str = "") -> Self:
+        same = object.__new__(type(self))
+        vars(same).update(vars(self), _output=output, _output_name=name)
+        return same
+
+    def _next_pass(self, output: deliveries.Output = deliveries.as_record_batches) -> Generator[Any, None, None]:
+        return self._iterate(self._position.next_pass(), output, is_implicit=not self._position.was_loaded)
+
+    # Position
+
+    def __iter__(self) -> Iterator[Any]:
+        self._check_process()
+        return self._next_pass(self._output)
+
+    def epoch(self, n: int) -> Iterator[Any]:
+        """Iterate epoch `n`: from the loaded position if that lies in it, else from its beginning."""
+        self._check_process()
+        return self._iterate(self._position.pass_at(whole_number("the epoch", n)), self._output, is_implicit=False)
+
+    @property
+    def current_epoch(self) -> int:
+        """The epoch of the loaded position or the newest iterator, or the next once that has finished."""
+        return self._position.epoch
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after what the caller has received, as a little JSON data."""
+        return states.encode(*self._position.now(), self._fingerprint, self._own_rank)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from a saved position. The batch size, the workers and the number of ranks may have changed."""
+        self._position.load(*states.decode(state, self._fingerprint, self._own_rank))
+
+    def count(self) -> int:
+        """The elements of a whole epoch on this rank. It surveys or reads as it must, and keeps the position."""
+        return passes.count_elements(self._node, self.current_epoch, self._recorder)
+
+    def __len__(self) -> int:
+        return passes.count_batches(self._node, self._recorder)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        """End all iterators, and free workers and memory. A later pass starts them again."""
+        for iterator in list(self._iterators):
+            iterator.close()
+        for leaf in self._node.leaves():
+            leaf.source.workers.close()
+        native.release_spare_memory()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return shown(self._node, self._output_name, self.current_epoch)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_iterators": None}
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields, _iterators=weakref.WeakSet())
+        register_as_dataset(Stream)
+
+    def _check_process(self) -> None:
+        guards.check_not_copied_to_loader_worker(self._process)
+        guards.warn_if_ranks_read_alike(self._node)
+
+    def _iterate(self, progress: Pass, output: deliveries.Output, is_implicit: bool) -> Generator[Any, None, None]:
+        iterator = passes.run_pass(self._node, output, progress, self._recorder, is_implicit)
+        self._iterators.add(iterator)
+        return iterator
+
+    @functools.cached_property
+    def _fingerprint(self) -> dict[str, Any]:
+        return passes.fingerprint_of(self._node)
+
+    @property
+    def _own_rank(self) -> list[int] | None:
+        traits = self._node.traits
+        return [traits.shard.rank, traits.shard.world_size] if traits.shard and traits.uneven else None
+
+
+def _reduced(reduce_func: Callable[[Any, Stream], Stream], key: Any, rows: pa.RecordBatch) -> Node:
+    window = reduce_func(key, Stream(slices_of(rows, Workers("local", 1))))
+    if not isinstance(window, Stream) or not window._node.traits.batched:
+        raise UsageError("group_by_window's reduce_func must return a batched stream, such as window.batch(32)")
+    return window._node

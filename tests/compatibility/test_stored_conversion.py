@@ -1,0 +1,52 @@
+"""Conversions that version 1 wrote, one of them killed. Never write these samples anew: users have such folders.
+
+A manifest knows its source by URL and ETag. On the test's S3 server neither depends on where the checkout lies.
+"""
+
+import shutil
+from pathlib import Path
+
+import pyarrow.dataset as ds
+import pytest
+from support.streams import column
+
+import ingest
+
+STORED = Path(__file__).parent / "stored" / "conversion-1"
+GOOD_ROWS = [n for n in range(12) if n != 1]
+
+
+@pytest.fixture
+def convert_again(s3, tmp_path):
+    def convert_again(source, sample, **options):
+        bucket, key = s3.server.bucket, f"conversion-1/{source}"
+        s3.server.client.put_object(Bucket=bucket, Key=key, Body=(STORED / "source" / source).read_bytes())
+        dest = shutil.copytree(STORED / sample, tmp_path / "dest")
+        return ingest.convert(f"s3://{bucket}/{key}", dest, storage_options=s3.options, **options), dest
+
+    return convert_again
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_a_half_finished_one_resumes(convert_again, block_bytes):
+    block_bytes(128)
+    summary, dest = convert_again("rows.tfrecord", "half-finished", on_error="skip")
+    assert (len(summary.parts), summary.parts_kept, summary.rows_skipped) == (3, 1, 1)
+    assert column([ds.dataset(dest).to_table()]) == GOOD_ROWS
+    assert contents(dest).keys() == contents(STORED / "finished").keys()
+
+
+def test_a_finished_one_is_recognised(convert_again, block_bytes):
+    block_bytes(128)
+    summary, dest = convert_again("rows.tfrecord", "finished", on_error="skip")
+    assert (summary.parts_kept, summary.rows_written, summary.rows_skipped) == (3, len(GOOD_ROWS), 1)
+    assert contents(dest) == contents(STORED / "finished")
+
+
+def test_a_finished_one_of_csv_is_recognised(convert_again):
+    summary, dest = convert_again("table.csv", "finished-csv", format=ingest.Csv(record_defaults={"score": 0.0}))
+    assert (summary.parts_kept, summary.rows_written) == (1, 3)
+    assert contents(dest) == contents(STORED / "finished-csv")
