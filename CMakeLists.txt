@@ -9,8 +9,9 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS ingest/native/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ingest/native/*.cpp)
 nanobind_add_module(_ingest_kernel NOMINSIZE ${sources})
+target_include_directories(_ingest_kernel PRIVATE ingest/native)
 target_compile_options(_ingest_kernel PRIVATE -Wall -Wextra)
 
 if(INGEST_PORTABLE)

@@ -1,5 +1,5 @@
 // Fuzzes the CSV framer, splitter and parser. The first six bytes choose the options, and the rest is the file.
-#include "csv.h"
+#include "csv/csv.h"
 
 #include <cmath>
 #include <cstdlib>

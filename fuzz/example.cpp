@@ -1,5 +1,5 @@
 // The Example parser: no input may break a bound or leave buffers that Arrow would misread.
-#include "example.h"
+#include "tfrecord/example.h"
 
 #include <cstdlib>
 

@@ -1,8 +1,8 @@
 // TFRecord framing: spans must tile the data, whole or fed in steps, and be the same when it is cut at a record.
 #include <cstdlib>
 
-#include "crc32c.h"
-#include "tfrecord.h"
+#include "core/crc32c.h"
+#include "tfrecord/framing.h"
 
 using namespace ingest;
 

@@ -1,12 +1,12 @@
 // Fuzzes the parser of serialized tensors, and the splitter of other messages.
 // The input is a dtype, a rank and three sizes, one byte each, and then a message. No seeds are needed.
-#include "tensor.h"
+#include "protobuf/tensor.h"
 
 #include <cstdlib>
 #include <stdexcept>
 
-#include "message.h"
-#include "wire.h"
+#include "protobuf/message.h"
+#include "protobuf/wire.h"
 
 using namespace ingest;
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ingest import native
 from ingest.decode.pictures import BadPicture, Picture, open_picture
 from ingest.decode.values import MOST_VALUES, Blobs, Decoded, too_many_values
-from ingest.native.tensor import resize_picture
+from ingest.native.image import resize_picture
 
 
 def decode_images(blobs: Blobs, size: tuple[int, int] | None, channels: int, most_pixels: int) -> Decoded:

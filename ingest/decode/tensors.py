@@ -3,8 +3,8 @@
 import numpy as np
 
 from ingest.decode.values import MOST_VALUES, Blobs, Decoded, Shape, shown, too_many_values
-from ingest.native import tensor as native
-from ingest.native.tensor import TensorProblem
+from ingest.native import protobuf as native
+from ingest.native.protobuf import TensorProblem
 
 _STRING = 7
 DTYPE_NUMBERS = {

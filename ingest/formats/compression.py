@@ -6,7 +6,7 @@ from typing import Any
 
 from isal import igzip_lib, isal_zlib
 
-from ingest import native
+from ingest.native import tfrecord as kernel
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -35,7 +35,7 @@ class BrokenStream(Exception):
 def compression_of(head: bytes) -> str | None:
     """How a file that starts with `head` is compressed."""
     # A record's length can spell any magic number, but its checksum leaves no doubt.
-    if len(head) < 2 or native.find_record_header(head[:12], 0) == 0:
+    if len(head) < 2 or kernel.find_record_header(head[:12], 0) == 0:
         return None
     if b"\x1f\x8b\x08".startswith(head[:3]):
         return "gzip"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ingest import native, storage
+from ingest import storage
 from ingest.errors import DataError, UsageError
 from ingest.formats import signatures
 from ingest.formats.base import Format, FormatOptions
@@ -14,6 +14,7 @@ from ingest.formats.glance import glance
 from ingest.formats.text import Text
 from ingest.formats.tfrecord import Records
 from ingest.limits import Limits
+from ingest.native import tfrecord as kernel
 
 _HEAD_BYTES = 256 << 10
 _MOST_FILES = 32
@@ -39,7 +40,7 @@ def _detect(files: Sequence[storage.File]) -> str:
         content, _ = glance(file, None)
         if not (head := content.peek(_HEAD_BYTES)):
             continue
-        if native.find_record_header(head[:12], 0) == 0:
+        if kernel.find_record_header(head[:12], 0) == 0:
             return "tfrecord"
         reason = signatures.known_signature(head) or signatures.wide_encoding(head)
         if reason is None and _is_damaged_tfrecord(head, file.name):
@@ -55,4 +56,4 @@ def _detect(files: Sequence[storage.File]) -> str:
 def _is_damaged_tfrecord(head: bytes, name: str) -> bool:
     # Where the first header is damaged or cut, a later header or the zeros of a length still tell.
     has_length = b"\0\0\0\0".startswith(head[4:8]) and (len(head) > 4 or b"\0" in head or ".tfrec" in name)
-    return has_length or (b"\0\0\0\0" in head and native.find_record_header(head, 0) is not None)
+    return has_length or (b"\0\0\0\0" in head and kernel.find_record_header(head, 0) is not None)

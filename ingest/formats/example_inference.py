@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ingest import native
 from ingest.errors import SchemaError, printable
 from ingest.formats.example_parser import KIND_NAMES, OTHER_PAYLOADS
 from ingest.formats.rows import EncodedRows
+from ingest.native import tfrecord as kernel
 from ingest.schema.features import Feature, Fixed, Ragged, Steps
 from ingest.schema.schema import Schema
 
@@ -19,7 +19,7 @@ _FEWEST_TO_JUDGE = 3
 @dataclass(frozen=True)
 class Sighting:
     url: str
-    kinds: dict[native.Kind, tuple[str, int]]
+    kinds: dict[kernel.Kind, tuple[str, int]]
     """Where each kind was first seen."""
     single: bool
     text: bool
@@ -35,12 +35,12 @@ class Evidence:
 
 
 def observe(rows: EncodedRows, most_features: int) -> Evidence:
-    features, malformed, foreign = native.observe_examples(rows.native(), most_features)
+    features, malformed, foreign = kernel.observe_examples(rows.native(), most_features)
     places = rows.locate(sorted({row for _, _, firsts, _, _ in features for row in firsts if row >= 0}))
 
     @functools.cache  # Thousands of features are mostly alike, and share one sighting.
     def sighting(single: bool, text: bool, *firsts: int) -> Sighting:
-        kinds = {native.Kind(kind): places[row][:2] for kind, row in enumerate(firsts) if kind and row >= 0}
+        kinds = {kernel.Kind(kind): places[row][:2] for kind, row in enumerate(firsts) if kind and row >= 0}
         return Sighting(rows.url(max(*firsts, 0)), kinds, single, text)
 
     evidence = Evidence(
@@ -118,6 +118,6 @@ def _feature(key: str, seen: Sighting) -> Feature:
             offset=offset,
             feature=key,
         )
-    dtypes = {native.Kind.INTS: "int64", native.Kind.FLOATS: "float32", native.Kind.NONE: "null"}
-    dtype = dtypes.get(next(iter(seen.kinds), native.Kind.NONE), "string" if seen.text else "binary")
+    dtypes = {kernel.Kind.INTS: "int64", kernel.Kind.FLOATS: "float32", kernel.Kind.NONE: "null"}
+    dtype = dtypes.get(next(iter(seen.kinds), kernel.Kind.NONE), "string" if seen.text else "binary")
     return Fixed(dtype, nullable=True) if seen.single else Ragged(dtype)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ingest import native
 from ingest.bad_row import BadRow
 from ingest.errors import CorruptRecordError, SchemaError
 from ingest.formats.rows import EncodedRows
-from ingest.native import Kind
+from ingest.native import tfrecord as kernel
+from ingest.native.tfrecord import Kind
 from ingest.schema import arrays
 from ingest.schema.dtypes import arrow_type, is_bytes_or_text, is_text
 from ingest.schema.features import Feature, Fixed, Ragged, Steps
@@ -38,29 +38,29 @@ class ExampleParser:
         return ExampleParser, (self._schema, self._inferred, self._closed)
 
     def __call__(self, rows: EncodedRows) -> tuple[pa.RecordBatch, dict[int, BadRow]]:
-        buffers, faults = native.parse_examples(rows.native(), self._specs, self._closed)
+        buffers, faults = kernel.parse_examples(rows.native(), self._specs, self._closed)
         size = len(rows) - len(faults)
         columns = [column.array(size, *each) for column, each in zip(self._columns, buffers, strict=True)]
         problems = {row: self._problem(rows, row, *fault) for row, *fault in faults}  # type: ignore[arg-type]
         return arrays.record_batch(columns, self._schema.to_arrow(), size), problems
 
     def _problem(
-        self, rows: EncodedRows, row: int, problem: native.Problem, key: str, column: int, found: int
+        self, rows: EncodedRows, row: int, problem: kernel.Problem, key: str, column: int, found: int
     ) -> BadRow:
-        if problem is native.Problem.MALFORMED:
+        if problem is kernel.Problem.MALFORMED:
             return BadRow(f"the record is not a valid Example; {OTHER_PAYLOADS}", error_type=CorruptRecordError)
-        if problem is native.Problem.UNSEEN:
+        if problem is kernel.Problem.UNSEEN:
             reason = "the inferred schema does not have it; add it"
         else:
             reason = self._columns[column].explain(problem, found)
-        if problem is native.Problem.ABSENT and (near := self._near_key(key, rows.take(np.array([row])))):
+        if problem is kernel.Problem.ABSENT and (near := self._near_key(key, rows.take(np.array([row])))):
             reason += f". The record does have {near!r}"
         if self._inferred:
             reason += " in schema= (the schema was inferred from a sample; stream.schema is a start)"
         return BadRow(reason, key, skippable=not self._inferred)
 
     def _near_key(self, key: str, row: EncodedRows) -> str | None:
-        found = native.observe_examples(row.native(), _MOST_KEYS_COMPARED)[0]
+        found = kernel.observe_examples(row.native(), _MOST_KEYS_COMPARED)[0]
         return _closest(key, frozenset(each[0] for each in found) - self._keys)
 
 
@@ -103,7 +103,7 @@ class _Column:
             return pa.array(values, self._type).view(pa.from_numpy_dtype(self._numpy)).to_numpy()
         return np.array(values, self._numpy)
 
-    def spec(self) -> native.ColumnSpec:
+    def spec(self) -> kernel.ColumnSpec:
         least, most = int(_INT64.min), int(_INT64.max)
         if self._kind is Kind.FLOATS:
             most = _FLOAT16_OVERFLOW if self._numpy == np.float16 else 0
@@ -116,7 +116,7 @@ class _Column:
         else:
             values = np.zeros(1) if self._default is None else self._defaults
             fill = [value.tobytes() for value in values.astype(_DTYPES[self._kind])]
-        return native.ColumnSpec(
+        return kernel.ColumnSpec(
             key=self._key,
             kind=self._kind,
             steps=self._steps,
@@ -148,21 +148,21 @@ class _Column:
             array = arrays.shaped_array(self._item.arrow_type, array, self._shape, size, valid)
         return arrays.list_array(array, steps, arrays.validity(rows, absent_rows)) if self._steps else array
 
-    def explain(self, problem: native.Problem, found: int) -> str:
+    def explain(self, problem: kernel.Problem, found: int) -> str:
         dtype, where = self._item.dtype, " in a step" if self._steps else ""
         match problem:
-            case native.Problem.ABSENT:
+            case kernel.Problem.ABSENT:
                 return f'it is absent{where}; pass Fixed("{dtype}", default=...) or Fixed("{dtype}", nullable=True)'
-            case native.Problem.WRONG_KIND:
+            case kernel.Problem.WRONG_KIND:
                 kind = Kind(found)
                 return f'it holds {KIND_NAMES[kind]} values{where}, not {dtype}; read it as "{_DTYPES[kind]}"'
-            case native.Problem.WRONG_COUNT:
+            case kernel.Problem.WRONG_COUNT:
                 wanted = math.prod(self._shape or ())
                 return f'it has {found} values{where}, not {wanted}; for any number, pass Ragged("{dtype}")'
-            case native.Problem.OUT_OF_RANGE:
+            case kernel.Problem.OUT_OF_RANGE:
                 value = found if self._kind is Kind.INTS else np.int32(found).view(np.float32)
                 return f'the value {value} does not fit {dtype}; read it as "{_DTYPES[self._kind]}"'
-            case native.Problem.NOT_TEXT:
+            case kernel.Problem.NOT_TEXT:
                 return 'it holds bytes that are not UTF-8 text; read it as "binary"'
         if self._steps:
             return "it is a plain feature, not a feature list; pass it without Steps"

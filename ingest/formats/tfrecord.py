@@ -9,21 +9,21 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ingest import native
 from ingest.bad_row import BadRow
 from ingest.errors import SchemaError
 from ingest.formats.base import Format, Frames, Parser
 from ingest.formats.rows import EncodedRows, Head
+from ingest.native import tfrecord as kernel
 from ingest.schema.arrays import bytes_array
 from ingest.schema.features import Fixed
 from ingest.schema.schema import Schema
 
 _REASONS = {
-    native.Damage.LENGTH_CHECKSUM: "the record's length fails its checksum: the file is damaged here, or no TFRecord",
-    native.Damage.PAYLOAD_CHECKSUM: "the record's {length} bytes fail their checksum",
-    native.Damage.TOO_LONG: "the record claims {length} bytes, past the limit of {limit} (Limits.{name})",
-    native.Damage.CUT_HEADER: "the file ends inside a record's header: it was cut short",
-    native.Damage.CUT_PAYLOAD: "the file ends inside a record of {length} bytes: it was cut short",
+    kernel.Damage.LENGTH_CHECKSUM: "the record's length fails its checksum: the file is damaged here, or no TFRecord",
+    kernel.Damage.PAYLOAD_CHECKSUM: "the record's {length} bytes fail their checksum",
+    kernel.Damage.TOO_LONG: "the record claims {length} bytes, past the limit of {limit} (Limits.{name})",
+    kernel.Damage.CUT_HEADER: "the file ends inside a record's header: it was cut short",
+    kernel.Damage.CUT_PAYLOAD: "the file ends inside a record of {length} bytes: it was cut short",
 }
 
 
@@ -37,13 +37,13 @@ class TFRecord(Format):
         return {"framing": "tfrecord"}
 
     def guess_start(self, data: NDArray[np.uint8], head: Head) -> int | None:
-        return native.find_record_header(data, 1)
+        return kernel.find_record_header(data, 1)
 
     def frame(self, data: NDArray[np.uint8], start: int, stop: int, last: bool, head: Head) -> Frames:
         limit, name = self.limits.record_bytes, "record_bytes"
         if head.compression is not None and self.limits.decompressed_bytes < limit:
             limit, name = self.limits.decompressed_bytes, "decompressed_bytes"
-        spans, damaged, following, needed = native.frame_records(data, start, stop, last, limit)
+        spans, damaged, following, needed = kernel.frame_records(data, start, stop, last, limit)
         damage = {row: _REASONS[kind].format(length=length, limit=limit, name=name) for row, kind, length in damaged}
         return Frames(spans.reshape(-1, 2), damage, following, needed)
 

@@ -1,0 +1,74 @@
+#include <stdexcept>
+
+#include "core/crc32c.h"
+#include "core/python.h"
+
+namespace ingest {
+namespace {
+
+std::vector<Bytes> pick_rows(const std::vector<Input<uint8_t>>& buffers, const std::vector<Input<uint32_t>>& spans,
+                             const Input<int64_t>& picks, uint32_t prefix, uint32_t suffix) {
+    if (buffers.size() != spans.size()) throw std::invalid_argument("each buffer needs its spans");
+    std::vector<uint64_t> firsts{0};
+    for (const auto& list : spans) firsts.push_back(firsts.back() + list.size() / 2);
+    std::vector<Bytes> rows(picks.size());
+    for (size_t i = 0; i < rows.size(); ++i) {
+        const auto pick = static_cast<uint64_t>(picks.data()[i]);
+        if (pick >= firsts.back()) throw std::out_of_range("no such row");
+        // A binary search without branches: shuffled picks would mispredict each one.
+        size_t owner = 0;
+        for (size_t count = spans.size(); count > 1; count -= count / 2)
+            owner += (firsts[owner + count / 2] <= pick) * (count / 2);
+        const uint32_t* span = spans[owner].data() + 2 * (pick - firsts[owner]);
+        const uint64_t start = span[0], size = span[1];
+        if (size < uint64_t{prefix} + suffix || start + size + kPadding > buffers[owner].size())
+            throw std::out_of_range("a row and its padding must lie inside its buffer");
+        rows[i] = {buffers[owner].data() + start + prefix, buffers[owner].data() + start + size - suffix};
+    }
+    return rows;
+}
+
+nb::tuple join_rows(const Rows& rows) {
+    Buffer values, offsets;
+    without_gil([&] {
+        size_t size = 0;
+        offsets.push<int64_t>(0);
+        for (const Bytes row : rows.rows) offsets.push<int64_t>(size += row.size());
+        values.reserve(size);
+        for (const Bytes row : rows.rows) values.append(row);
+    });
+    return nb::make_tuple(to_array<uint8_t>(std::move(values)), to_array<int64_t>(std::move(offsets)));
+}
+
+}  // namespace
+}  // namespace ingest
+
+NB_MODULE(_ingest_kernel, module) {
+    using namespace ingest;
+    nb::set_leak_warnings(false);  // Arrays may rightly outlive the module.
+    module.attr("PADDING") = kPadding;
+    module.def("use_special_instructions", use_special_instructions);
+    module.def("release_spare_memory", release_spare_memory);
+    module.def("allocate", [](size_t size) {
+        Buffer buffer;
+        buffer.reserve(size);
+        buffer.resize(size);
+        return to_array<uint8_t>(std::move(buffer));
+    });
+
+    nb::class_<Rows>(module, "Rows")
+        .def("__init__",
+             [](Rows* self, std::vector<Input<uint8_t>> buffers, const std::vector<Input<uint32_t>>& spans,
+                const Input<int64_t>& picks, uint32_t prefix, uint32_t suffix) {
+                 auto rows = without_gil([&] { return pick_rows(buffers, spans, picks, prefix, suffix); });
+                 new (self) Rows{std::move(buffers), std::move(rows)};
+             })
+        .def("__len__", [](const Rows& self) { return self.rows.size(); })
+        .def("__getitem__", [](const Rows& self, size_t row) { return to_bytes(self.rows.at(row).view()); })
+        .def("join", join_rows);
+
+    for (const Submodule* part = Submodule::first; part; part = part->next) {
+        nb::module_ submodule = module.def_submodule(part->name);
+        part->bind(submodule);
+    }
+}

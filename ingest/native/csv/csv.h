@@ -1,0 +1,111 @@
+// CSV and lines of text: framing rows, splitting them into cells, and cells to column buffers.
+#pragma once
+
+#include <string>
+
+#include "core/buffer.h"
+#include "csv/values.h"
+
+namespace ingest::csv {
+
+constexpr int kNone = -1;  // for a character that a dialect does not have
+
+// Which rows the framer leaves out: none, those of spaces, or also those of spaces and delimiters.
+enum class Blank { none, spaces, delimiters };
+
+struct Dialect {
+    int delimiter = ',';
+    int quote = '"';  // It only counts at the start of a cell, so `5" pipe` is plain text.
+    int escape = kNone;
+    bool trim = false;
+    bool lone_return = true;  // whether a carriage return ends a row with no line feed after it
+    Blank blank = Blank::spaces;
+    std::string comment;
+
+    bool is_space(uint8_t byte) const { return byte == ' ' || (byte == '\t' && byte != delimiter); }
+};
+
+enum class Damage { open_quote, text_after_quote, too_long };
+
+struct Framed {
+    Buffer spans;  // one Span for each row and each damaged stretch, without its line break
+    std::vector<std::pair<size_t, Damage>> damaged;
+    size_t next = 0;    // where framing goes on
+    size_t needed = 0;  // if not 0, `data` must be this long to go on
+};
+
+// The rows that start in [start, stop). `last` says that nothing follows `data`, which needs no padding.
+// A quote that is not closed properly within `longest` bytes damages its row only to the end of its line.
+Framed frame(Bytes data, size_t start, size_t stop, bool last, size_t longest, const Dialect& dialect);
+
+size_t count_lines(Bytes data, bool lone_return);
+
+// Without its quotes and escapes. kPadding readable bytes follow it.
+struct Cell {
+    const uint8_t* begin;
+    uint32_t size;
+    uint32_t quoted;
+
+    Bytes bytes() const { return {begin, begin + size}; }
+};
+
+constexpr size_t kSpareCells = 66;
+
+// Splits a padded row into `cells`, and gives their number, or any number above `most` if there are more.
+// `cells` has room for `most` + kSpareCells. Unescaped text goes to `scratch`, which has room for the row and padding.
+size_t split(Bytes row, const Dialect& dialect, Cell* cells, size_t most, uint8_t*& scratch);
+
+// How the rows of one file map to the slots that are read.
+struct Layout {
+    size_t width = 0;
+    size_t spare = 0;              // how many empty cells may follow
+    std::vector<int32_t> sources;  // for each slot, its cell, or -1 where the file has none
+    std::string header;            // as it is written
+};
+
+struct Table {
+    const std::vector<Bytes>& rows;
+    const Dialect& dialect;
+    const std::vector<Layout>& layouts;
+    const int64_t* layout_of_row;  // null where all rows have the first
+};
+
+// It takes the next `count` slots.
+struct ColumnSpec {
+    ValueType type;
+    size_t count = 1;
+    bool nullable = false;
+    bool inferred = false;          // whether to refuse what inference would have kept as text
+    std::vector<std::string> fill;  // no default, or one, or `count`: each as the bytes of a value
+};
+
+struct Column {
+    Buffer values;
+    Buffer offsets;  // int64, for text
+    Buffer nulls;    // int64 indexes of values
+};
+
+enum class Problem { cell_count, empty, bad_value, not_text, absent };
+
+struct Fault {
+    size_t row;
+    Problem problem;
+    size_t slot;
+};
+
+struct Parsed {
+    std::vector<Column> columns;  // A bad row has its place in them too.
+    std::vector<Fault> faults;    // at most one for each row
+};
+
+Parsed parse(const Table& table, const std::vector<ColumnSpec>& specs, const Notation& notation);
+
+struct Observed {
+    Buffer counts;      // int64: for each slot and each Kind, how many cells
+    Buffer first_rows;  // and the first row with one
+};
+
+// Rows with the wrong number of cells, and those that repeat their header, are passed over.
+Observed observe(const Table& table, const Notation& notation);
+
+}  // namespace ingest::csv
