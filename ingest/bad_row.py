@@ -27,4 +27,4 @@ class BadRow:
         return self.error_type(self.reason, file=self.file, offset=self.offset, line=self.line, feature=self.feature)
 
     def as_skipped(self) -> Skipped:
-        return Skipped(self.file or "", self.offset or 0, self.reason, self.line, self.feature)
+        return Skipped(self.file or "", self.offset or 0, str(self.reason), self.line, self.feature)

@@ -3,6 +3,8 @@
 import functools
 from typing import Any
 
+from ingest.advice import Message, message_of
+
 
 class IngestError(Exception):
     """The base of all of ingest's errors."""
@@ -47,7 +49,7 @@ class DataError(IngestError):
         line: int | None = None,
         feature: str | None = None,
     ) -> None:
-        self.reason, self.file, self.offset, self.line, self.feature = reason, file, offset, line, feature
+        self.reason, self.file, self.offset, self.line, self.feature = str(reason), file, offset, line, feature
         place = [] if file is None else [printable(file)]
         if line is not None:
             place.append(f"line {line}")
@@ -55,11 +57,11 @@ class DataError(IngestError):
             place.append(f"offset {offset}")
         if feature is not None:
             place.append(f"{'feature' if line is None else 'column'} {feature!r}")
-        super().__init__(f"{', '.join(place)}: {reason}" if place else reason)
+        super().__init__(f"{', '.join(place)}: " + reason if place else reason)
 
     def __reduce__(self) -> tuple[Any, ...]:
         place: dict[str, Any] = {"file": self.file, "offset": self.offset, "line": self.line, "feature": self.feature}
-        return functools.partial(type(self), **place), (self.reason,), self.__dict__
+        return functools.partial(type(self), **place), (reason_of(self),), self.__dict__
 
 
 class CorruptRecordError(DataError):
@@ -72,6 +74,14 @@ class SchemaError(DataError):
 
 class IngestWarning(UserWarning):
     """Something that works, but probably not as meant."""
+
+
+def reason_of(error: DataError) -> str:
+    """`error.reason`, with its advice kept."""
+    if not isinstance(message := message_of(error), Message):
+        return error.reason
+    starts_with_place = message != error.reason
+    return Message(*message.parts[1:]) if starts_with_place else message
 
 
 def printable(text: str) -> str:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ingest import storage
+from ingest.advice import message_of
 from ingest.cli import options, values
 from ingest.cli.options import Settings
 from ingest.errors import SchemaError, UsageError, printable
@@ -16,7 +17,9 @@ def read_job(uri: str, storage_options: storage.Options | None) -> Settings:
     try:
         return _settings(document)
     except (UsageError, SchemaError) as error:
-        raise UsageError(f"{printable(storage.list_files(uri, storage_options)[0].url)}: {error}") from None
+        raise UsageError(
+            f"{printable(storage.list_files(uri, storage_options)[0].url)}: " + message_of(error)
+        ) from None
 
 
 def overridden(job: Settings, flags: Settings) -> Settings:

@@ -32,6 +32,10 @@ class Option:
     def flag(self) -> str:
         return self.repeated_as or f"--{self.name.replace('_', '-')}"
 
+    @property
+    def negated_flag(self) -> str:
+        return f"--no-{self.flag[2:]}"
+
 
 @dataclass(frozen=True)
 class Group:
@@ -131,7 +135,7 @@ def takes(*groups: Group) -> Callable[[Callable[..., None]], Callable[..., None]
 
 def _parameter(option: Option, panel: str) -> inspect.Parameter:
     kind: Any = bool if option.metavar is None else list[str] if option.repeated_as else str
-    flag = option.flag if option.metavar else f"{option.flag}/--no-{option.flag[2:]}"
+    flag = option.flag if option.metavar else f"{option.flag}/{option.negated_flag}"
     declared = typer.Option(flag, metavar=option.metavar, help=option.help, rich_help_panel=panel, show_default=False)
     annotation = Annotated[kind | None, declared]
     return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

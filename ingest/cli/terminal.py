@@ -47,7 +47,8 @@ def say(message: str) -> None:
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(for_the_command_line(record.getMessage()))
+        worded = (for_the_command_line(a) if isinstance(a, str | Exception) else a for a in record.args or ())
+        say(record.msg % tuple(worded) if record.args else for_the_command_line(record.msg))
 
 
 @contextlib.contextmanager
@@ -63,7 +64,7 @@ def logging_to_stderr() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", IngestWarning)  # `ray submit` turns warnings off.
-            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {for_the_command_line(str(message))}")
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {for_the_command_line(message)}")
             yield
     finally:
         log.removeHandler(handler)

@@ -1,90 +1,69 @@
-"""The library's messages name Python arguments. On the command line they must name flags and schema files."""
+"""The advice in messages, worded for the command: as flags, and as entries of a schema file."""
 
-import ast
-import contextlib
 import inspect
-import re
+import json
 import shlex
 from typing import Any
 
+from ingest.advice import Advice, Message, message_of, parts_of
 from ingest.cli import options
-from ingest.errors import DataError
-from ingest.schema.features import FEATURE_TYPES
+from ingest.schema.documents import to_document
+from ingest.schema.features import FEATURE_TYPES, Feature
 
 _OPTIONS = {option.name: option for group in options.CONVERTING for option in group.options}
-_STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
-_CALL = rf"\((?:{_STRING}|[^()\"']|\((?:{_STRING}|[^()\"']|\([^()]*\))*\))*\)"
-_PYTHON = re.compile(
-    rf"""
-    (?P<theirs> (?<!\w)'(?:[^'\\]|\\.){{0,300}}' | (?<![^\s(])[~/]\S* | \w+://\S* )
-    | (?<![^\s(]) (?:
-        (?P<proto> (?:format=)?(?:ingest\.)?Proto\([\w.]*\) )
-        | (?:format=)?(?:ingest\.)? (?P<call> [A-Z][a-z]+{_CALL} )
-        | (?P<name> {"|".join(_OPTIONS)} ) = (?P<value> {_STRING} | \[[^]]*] | {{[^}}]*}} | \.\.\. | [\w-]* )
-          (?:\ \(--[\w-]+\))?
-        | (?P<entry> (?:nullable|default|mode|shape|key) = \w* )
-        | Limits\.(?P<limit> \w+ )
-        | (?P<schema> stream\.schema )
-    )""",
-    re.VERBOSE,
-)
 
 
-def for_the_command_line(message: str | Exception) -> str:
-    """Paths, URLs and quoted values are the user's own, and stay as they are."""
-    text = str(message)
-    place = text.removesuffix(message.reason) if isinstance(message, DataError) else ""
-    return place + _PYTHON.sub(_translated, text.removeprefix(place))
+def for_the_command_line(message: str | BaseException) -> str:
+    parts = parts_of(message if isinstance(message, str) else message_of(message))
+    return "".join(_worded(part) if isinstance(part, Advice) else part for part in parts)
 
 
-def _translated(match: re.Match[str]) -> str:
-    with contextlib.suppress(SyntaxError, ValueError, KeyError):
-        if match["proto"]:
+def _worded(advice: Advice) -> str:
+    match advice.kind, advice.positional:
+        case "feature", [type_name, *values]:
+            return _schema_entry(type_name.lower(), values, advice.named)
+        case "feature_option", names:
+            return f"`{names[0]}:`" if names else f"`{_yaml(advice.named)[1:-1]}`"
+        case "given_feature", [feature]:
+            return _yaml(feature)
+        case "limit", [name]:
+            return f"--limit {name}=N"
+        case "proto", _:
             return "--proto MODULE:CLASS"
-        if match["call"]:
-            return _call(ast.parse(match["call"], mode="eval").body)
-        if match["name"]:
-            return _flag(match["name"], ast.parse(match["value"] or "...", mode="eval").body)
-        if match["entry"]:
-            return f"`{match['entry'].lower().replace('=', ': ').strip()}`"
-        if match["limit"]:
-            return f"--limit {match['limit']}=N"
-        if match["schema"]:
+        case "inferred_schema", _:
             return "`ingest schema --all`"
-    return match[0]
+    arguments = dict.fromkeys(advice.positional, ...) | advice.named
+    return " ".join(_flag(name, value) for name, value in arguments.items())
 
 
-def _call(call: ast.expr) -> str:
-    if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
-        raise ValueError
-    named = {str(each.arg): each.value for each in call.keywords}
-    if call.func.id == "Csv":
-        return " ".join(_flag(name, value) for name, value in named.items()) or "--format csv"
-    kind = call.func.id.lower()
-    arguments = dict(zip(inspect.signature(FEATURE_TYPES[kind]).parameters, call.args, strict=False)) | named
-    entries = [f"type: {kind}"] * (kind != "fixed") + [f"{name}: {_yaml(each)}" for name, each in arguments.items()]
-    return f"{{{', '.join(entries)}}}"
-
-
-def _yaml(value: ast.expr) -> str:
-    if isinstance(value, ast.Call):
-        return _call(value)
-    if isinstance(value, ast.Tuple | ast.List):
-        return f"[{', '.join(map(_yaml, value.elts))}]"
-    if isinstance(value, ast.Constant) and isinstance(value.value, str) and value.value.isidentifier():
-        return value.value
-    return {"True": "true", "False": "false", "None": "null"}.get(source := ast.unparse(value), source)
-
-
-def _flag(name: str, source: ast.expr) -> str:
-    flag = _OPTIONS[name].flag
-    value: Any = source.id if isinstance(source, ast.Name) else ast.literal_eval(source)
+def _flag(name: str, value: Any) -> str:
+    option = _OPTIONS[name]
     if isinstance(value, bool):
-        return flag if value else f"--no-{flag[2:]}"
-    if value in (Ellipsis, [Ellipsis], {Ellipsis}):
-        return flag if _OPTIONS[name].metavar else f"{flag} or --no-{flag[2:]}"
-    if isinstance(value, dict):
-        return f"{flag} and a file that holds {value}" if name == "schema" else f"{flag} {shlex.quote(str(value))}"
-    if isinstance(value, list | tuple):
-        value = ",".join(map(str, value))
-    return f"{flag} {shlex.quote('' if value is None else 'tab' if value == chr(9) else str(value))}"
+        return option.flag if value else option.negated_flag
+    if value in (..., [...]):
+        return option.flag if option.metavar else f"{option.flag} or {option.negated_flag}"
+    if name == "schema":
+        return f"{option.flag} and a file that holds {_yaml(value)}"
+    return f"{option.flag} {shlex.quote('' if value is None else str(value))}"
+
+
+def _schema_entry(type_name: str, values: list[Any], named: dict[str, Any]) -> str:
+    if values == [...]:
+        return f"{{type: {type_name}, ...}}"
+    arguments = dict(zip(inspect.signature(FEATURE_TYPES[type_name]).parameters, values, strict=False)) | named
+    return _yaml(arguments if type_name == "fixed" else {"type": type_name} | arguments)
+
+
+def _yaml(value: Any) -> str:
+    match value:
+        case Message():
+            return for_the_command_line(value)
+        case Feature():
+            return _yaml(to_document({"only": value})["features"]["only"])
+        case dict():
+            return f"{{{', '.join(f'{name}: {_yaml(each)}' for name, each in value.items())}}}"
+        case tuple() | list():
+            return f"[{', '.join(map(_yaml, value))}]"
+        case str() if value.isidentifier():
+            return value
+    return "..." if value is ... else json.dumps(value, default=repr)

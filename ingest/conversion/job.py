@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from ingest import storage
+from ingest import advice, storage
 from ingest.conversion.manifest import Manifest, Receipt
 from ingest.conversion.output import WORK, Output, part_name
 from ingest.conversion.planning import plan_groups
@@ -31,7 +31,9 @@ from ingest.stats import Recorder
 from ingest.storage import MANIFEST
 from ingest.writing.parquet import parquet_file
 
-_WAY_OUT = "Choose another folder, or pass overwrite=True (--overwrite), which removes only what a conversion wrote"
+_WAY_OUT = (
+    "Choose another folder, or pass " + advice.argument(overwrite=True) + ", which removes only what a conversion wrote"
+)
 
 
 def convert(
@@ -106,16 +108,17 @@ def _take_over(
             skipped = sum(len(each.skipped) for each in ledger.kept)
             if not skipped or (policy.skips and (policy.max_errors is None or skipped <= policy.max_errors)):
                 return ledger
-            reason = f'it skipped {skipped:,} of its records, which needs on_error="skip" and a max_errors as high'
+            reason = f"it skipped {skipped:,} of its records, which needs " + advice.argument(on_error="skip")
+            reason += " and a max_errors as high"
     if output.parts and not output.has_manifest:
         raise UsageError(
             f"{output.url} holds {some_names(output.parts, 3)} but no {MANIFEST}, so no conversion may replace them. "
             "Remove them, or choose another folder"
         )
     if output.parts and not overwrite:
-        raise UsageError(f"{output.url} holds the output of another conversion: {reason}. {_WAY_OUT}")
+        raise UsageError(f"{output.url} holds the output of another conversion: " + reason + ". " + _WAY_OUT)
     if output.other_files and not overwrite:
-        raise UsageError(f"{output.url} is not empty: it holds {some_names(output.other_files, 3)}. {_WAY_OUT}")
+        raise UsageError(f"{output.url} is not empty: it holds {some_names(output.other_files, 3)}. " + _WAY_OUT)
     if others := [name for name in output.other_files if name.endswith(".parquet")]:
         message = f"{output.url} keeps {some_names(others, 3)}, which readers of the folder will take for output too"
         warnings.warn(message, IngestWarning, stacklevel=3)

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ingest import advice
 from ingest.bad_row import BadRow
 from ingest.errors import CorruptRecordError
 from ingest.formats.base import Format
@@ -53,8 +54,9 @@ class Decoder:
         if problem.feature not in self._encoded:
             return problem
         found, name = problem.reason.partition("; ")[0], type(self._encoded[problem.feature]).__name__
-        advice = f"{name} decodes one bytes value: pass nullable=True if it may be absent, or Ragged({name}(...))"
-        return replace(problem, reason=f"{found.replace('large_binary', 'bytes')}; {advice} for any number")
+        reason = f"{found.replace('large_binary', 'bytes')}; {name} decodes one bytes value: pass "
+        reason += advice.feature_option(nullable=True) + " if it may be absent, or "
+        return replace(problem, reason=reason + advice.feature("Ragged", advice.feature(name, ...)) + " for any number")
 
     def _finish(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, dict[int, BadRow]]:
         columns, schema = batch.columns, self.schema.to_arrow()

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ingest import native
+from ingest.advice import message_of
 from ingest.decode.pictures import BadPicture, Picture, open_picture
 from ingest.decode.values import MOST_VALUES, Blobs, Decoded, too_many_values
 from ingest.native.image import resize_picture
@@ -21,7 +22,7 @@ def decode_images(blobs: Blobs, size: tuple[int, int] | None, channels: int, mos
             pictures[row] = picture = open_picture(blobs[row], most_pixels)
             shapes[row] = *picture.size, channels
         except BadPicture as error:
-            reasons[row] = str(error)
+            reasons[row] = message_of(error)
     if size is not None:
         shapes[:] = *size, channels
     ends = np.cumsum(shapes.prod(axis=1))
@@ -37,7 +38,7 @@ def decode_images(blobs: Blobs, size: tuple[int, int] | None, channels: int, mos
             else:
                 out.fill(0)
         except BadPicture as error:
-            reasons[row] = str(error)
+            reasons[row] = message_of(error)
     return Decoded(pixels, shapes, reasons)
 
 

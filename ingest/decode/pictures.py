@@ -12,6 +12,8 @@ import PIL.Image
 import simplejpeg  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
+from ingest import advice
+
 _PLUGINS = ("Png", "Jpeg", "Gif", "Bmp", "WebP", "Tiff", "Ppm")
 _JPEG_START, _JPEG_SCAN, _JPEG_END = b"\xff\xd8\xff", b"\xff\xda", b"\xff\xd9"
 # libjpeg's warnings about a file whose pixels are all there. TensorFlow and browsers read such files.
@@ -45,7 +47,8 @@ def open_picture(data: NDArray[np.uint8], most_pixels: int) -> Picture:
     height, width = (picture := picture or _Other(data.tobytes())).size
     if height * width > most_pixels:
         raise BadPicture(
-            f"the image is {width} x {height} pixels, past the limit of {most_pixels:,} (Limits.image_pixels)"
+            f"the image is {width} x {height} pixels, past the limit of {most_pixels:,}"
+            + advice.see_limit("image_pixels")
         )
     if min(height, width) < 1:
         raise BadPicture("the image is damaged: it has no pixels")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from isal import isal_zlib
 
+from ingest import advice
 from ingest.decode.values import MOST_VALUES, Blobs, Decoded, Shape, shown, too_many_values
 
 
@@ -16,7 +17,7 @@ def decode_raw(blobs: Blobs, dtype: np.dtype[Any], shape: Shape) -> Decoded:
     fits = (sizes % unit == 0 if None in shape else sizes == unit) & blobs.present
     wanted = f"{dtype.name} of shape {shown(shape)} takes {'a multiple of ' * (None in shape)}{unit:,}"
     reasons = {
-        row: f"it holds {sizes[row]:,} bytes, but {wanted}{_hint(blobs[row][:4].tobytes())}"
+        row: f"it holds {sizes[row]:,} bytes, but {wanted}" + _hint(blobs[row][:4].tobytes())
         for row in np.flatnonzero(blobs.present & ~fits).tolist()
     }
     data = blobs.data[blobs.offsets[0] : blobs.offsets[-1]]
@@ -53,4 +54,5 @@ def inflate(blobs: Blobs, most_bytes: int) -> tuple[Blobs, dict[int, str]]:
 
 
 def _hint(head: bytes) -> str:
-    return "; it seems to be an encoded picture, which Image() reads" * head.startswith((b"\xff\xd8\xff", b"\x89PNG"))
+    is_picture = head.startswith((b"\xff\xd8\xff", b"\x89PNG"))
+    return "; it seems to be an encoded picture, which " + advice.feature("Image") + " reads" if is_picture else ""

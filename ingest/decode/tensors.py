@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ingest import advice
 from ingest.decode.values import MOST_VALUES, Blobs, Decoded, Shape, shown, too_many_values
 from ingest.native import protobuf as native
 from ingest.native.protobuf import TensorProblem
@@ -49,7 +50,9 @@ def _explain(problem: TensorProblem, number: int, sizes: list[int], dtype: str, 
     match problem:
         case TensorProblem.WRONG_DTYPE if number in _READABLE:
             found = _READABLE[number]
-            return f'it holds a tensor of {found}, not {dtype}; read it as Tensor("{found}", {shown(sizes)})'
+            return f"it holds a tensor of {found}, not {dtype}; read it as " + advice.feature(
+                "Tensor", found, tuple(sizes)
+            )
         case TensorProblem.WRONG_DTYPE:
             found = _UNREADABLE.get(number, f"TensorFlow's type {number}")
             return f'it holds a tensor of {found}, which Arrow has no type for; read its bytes as "binary"'
@@ -58,5 +61,7 @@ def _explain(problem: TensorProblem, number: int, sizes: list[int], dtype: str, 
         case TensorProblem.WRONG_COUNT:
             return f"the tensor is damaged: its values do not match its shape, {shown(sizes)}"
         case TensorProblem.TOO_LARGE:
-            return f"a tensor of shape {shown(sizes)} is past the limit of {most_bytes:,} bytes (Limits.record_bytes)"
+            return f"a tensor of shape {shown(sizes)} is past the limit of {most_bytes:,} bytes" + advice.see_limit(
+                "record_bytes"
+            )
     return "it is not the output of tf.io.serialize_tensor; for packed numbers with no header, use Raw"

@@ -9,11 +9,25 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ingest import storage
+from ingest import advice, storage
 from ingest.bad_row import BadRow
 from ingest.formats.rows import EncodedRows, Head
 from ingest.limits import Limits
 from ingest.schema.schema import Schema
+
+IN_INFERRED_SCHEMA = (
+    " in "
+    + advice.argument("schema")
+    + " (the schema was inferred from a sample; "
+    + advice.INFERRED_SCHEMA
+    + " is a start)"
+)
+"""It ends a parser's advice on a row that contradicts an inferred schema."""
+
+
+def default_or_nullable(dtype: str) -> str:
+    """A parser's advice on a value that is absent."""
+    return advice.feature("Fixed", dtype, default=...) + " or " + advice.feature("Fixed", dtype, nullable=True)
 
 
 @dataclass(frozen=True)
@@ -46,6 +60,8 @@ class Format(ABC):
 
     name: ClassVar[str]
     has_lines: ClassVar[bool] = False
+    reads_stacks: ClassVar[bool] = False
+    """Whether the parser writes a `Stack` as one matrix. Otherwise it is asked for each of the stack's columns."""
     margins: ClassVar[tuple[int, int]] = (0, 0)
     """The bytes at each end of a span that parsers do not see."""
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from isal import igzip_lib, isal_zlib
 
+from ingest import advice
 from ingest.native import tfrecord as kernel
 
 if sys.version_info >= (3, 14):
@@ -74,8 +75,8 @@ def inflate(
         return
     except _ERRORS as error:
         if "requires too much memory" in str(error):
-            limit = f"the limit of {most_history:,} bytes (Limits.decompressed_bytes)"
-            raise BrokenStream(f"the zstd stream needs more history than {limit}") from None
+            limit = f"the limit of {most_history:,} bytes" + advice.see_limit("decompressed_bytes")
+            raise BrokenStream("the zstd stream needs more history than " + limit) from None
         reason = f"the {compression} stream is damaged ({error})"
     # A call that fails loses its output, so go there again a byte at a time to save all that is good.
     try:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ingest import storage
+from ingest.advice import message_of
 from ingest.formats.compression import ANY_HISTORY, SNIFF_BYTES, BrokenStream, compression_of, inflate
 
 _FIRST_READ = 256 << 10
@@ -128,7 +129,7 @@ class Sequential:
                 self._ahead.append(memoryview(chunk))
                 return True
         except BrokenStream as broken:
-            self.fault = str(broken)
+            self.fault = message_of(broken)
             self._ahead.append(memoryview(b"\0"))
         self.size = self.position + sum(map(len, self._ahead))
         return self.fault is not None

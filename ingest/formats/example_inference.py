@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ingest import advice
 from ingest.errors import SchemaError, printable
 from ingest.formats.example_parser import KIND_NAMES, OTHER_PAYLOADS
 from ingest.formats.rows import EncodedRows
@@ -72,7 +73,9 @@ def merge(earlier: Evidence, later: Evidence, most_features: int) -> Evidence:
 def _within(evidence: Evidence, most_features: int) -> Evidence:
     if len(evidence.features) > most_features:
         raise SchemaError(
-            f"the records have more than {most_features} features (Limits.features); pass a schema of those you need",
+            f"the records have more than {most_features} features"
+            + advice.see_limit("features")
+            + "; pass a schema of those you need",
             file=next(reversed(evidence.features.values())).url,
         )
     return evidence
@@ -87,7 +90,7 @@ def check_are_examples(evidence: Evidence, sampled: bool = False) -> None:
     if not sampled or evidence.rows.total() >= _FEWEST_TO_JUDGE:
         suspects += [url for url in all_odd if evidence.foreign[url] or not (sampled or evidence.features)]
     if suspects:
-        raise SchemaError(f"the records are not Examples; {OTHER_PAYLOADS}", file=suspects[0])
+        raise SchemaError("the records are not Examples; " + OTHER_PAYLOADS, file=suspects[0])
 
 
 def conclude(evidence: Evidence) -> Schema:

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ingest import advice
 from ingest.bad_row import BadRow
 from ingest.errors import CorruptRecordError, SchemaError
+from ingest.formats.base import IN_INFERRED_SCHEMA, default_or_nullable
 from ingest.formats.rows import EncodedRows
 from ingest.native import tfrecord as kernel
 from ingest.native.tfrecord import Kind
@@ -19,7 +21,7 @@ from ingest.schema.features import Feature, Fixed, Ragged, Steps
 from ingest.schema.schema import Schema
 
 KIND_NAMES = {Kind.BYTES: "bytes", Kind.FLOATS: "float", Kind.INTS: "int64", Kind.NONE: "no"}
-OTHER_PAYLOADS = 'for other payloads pass format="records" or format=ingest.Proto(MessageClass)'
+OTHER_PAYLOADS = "for other payloads pass " + advice.argument(format="records") + " or " + advice.PROTO
 
 _DTYPES = {Kind.BYTES: "binary", Kind.FLOATS: "float32", Kind.INTS: "int64"}
 _INT64 = np.iinfo(np.int64)
@@ -48,7 +50,7 @@ class ExampleParser:
         self, rows: EncodedRows, row: int, problem: kernel.Problem, key: str, column: int, found: int
     ) -> BadRow:
         if problem is kernel.Problem.MALFORMED:
-            return BadRow(f"the record is not a valid Example; {OTHER_PAYLOADS}", error_type=CorruptRecordError)
+            return BadRow("the record is not a valid Example; " + OTHER_PAYLOADS, error_type=CorruptRecordError)
         if problem is kernel.Problem.UNSEEN:
             reason = "the inferred schema does not have it; add it"
         else:
@@ -56,7 +58,7 @@ class ExampleParser:
         if problem is kernel.Problem.ABSENT and (near := self._near_key(key, rows.take(np.array([row])))):
             reason += f". The record does have {near!r}"
         if self._inferred:
-            reason += " in schema= (the schema was inferred from a sample; stream.schema is a start)"
+            reason += IN_INFERRED_SCHEMA
         return BadRow(reason, key, skippable=not self._inferred)
 
     def _near_key(self, key: str, row: EncodedRows) -> str | None:
@@ -77,7 +79,7 @@ class _Column:
         self._steps = isinstance(feature, Steps)
         item = feature.feature if isinstance(feature, Steps) else feature
         if not isinstance(item, Fixed | Ragged):
-            raise SchemaError(f"{item!r} cannot read Examples", feature=name)
+            raise SchemaError(advice.given_feature(item) + " cannot read Examples", feature=name)
         self._item, self._type = item, arrow_type(item.dtype)
         self._shape = item.shape if isinstance(item, Fixed) else None
         self._default = item.default if isinstance(item, Fixed) else None
@@ -152,13 +154,15 @@ class _Column:
         dtype, where = self._item.dtype, " in a step" if self._steps else ""
         match problem:
             case kernel.Problem.ABSENT:
-                return f'it is absent{where}; pass Fixed("{dtype}", default=...) or Fixed("{dtype}", nullable=True)'
+                return f"it is absent{where}; pass " + default_or_nullable(dtype)
             case kernel.Problem.WRONG_KIND:
                 kind = Kind(found)
                 return f'it holds {KIND_NAMES[kind]} values{where}, not {dtype}; read it as "{_DTYPES[kind]}"'
             case kernel.Problem.WRONG_COUNT:
                 wanted = math.prod(self._shape or ())
-                return f'it has {found} values{where}, not {wanted}; for any number, pass Ragged("{dtype}")'
+                return f"it has {found} values{where}, not {wanted}; for any number, pass " + advice.feature(
+                    "Ragged", dtype
+                )
             case kernel.Problem.OUT_OF_RANGE:
                 value = found if self._kind is Kind.INTS else np.int32(found).view(np.float32)
                 return f'the value {value} does not fit {dtype}; read it as "{_DTYPES[self._kind]}"'
@@ -166,4 +170,4 @@ class _Column:
                 return 'it holds bytes that are not UTF-8 text; read it as "binary"'
         if self._steps:
             return "it is a plain feature, not a feature list; pass it without Steps"
-        return f"it is a feature list; pass Steps({self._item!r})"
+        return "it is a feature list; pass " + advice.feature("Steps", self._item)

@@ -5,6 +5,8 @@ import contextlib
 import json
 import re
 
+from ingest import advice
+
 _UNPACK = "unpack it first"
 _RECOMPRESS = "unpack it, or compress it with gzip or zstd"
 _EXPORT = "save the sheet as CSV"
@@ -41,14 +43,14 @@ _SIGNATURES = [
     (rb"version https://git-lfs\.", "a Git LFS pointer", "fetch the data with git lfs pull"),
 ]
 _CONTROL = bytes(set(range(32)) - set(b"\t\n\v\f\r\x1a\x1b\x1c\x1d\x1e\x1f"))
-_AS_LINES = 'to read it line by line, pass format="text"'
+_AS_LINES = "to read it line by line, pass " + advice.argument(format="text")
 
 
 def known_signature(head: bytes) -> str | None:
     """Why a file that starts with `head` is not data that ingest reads, where its first bytes say so."""
-    for pattern, what, advice in _SIGNATURES:
+    for pattern, what, remedy in _SIGNATURES:
         if re.match(pattern, head, re.DOTALL):
-            return f"this seems to be {what}; {advice}"
+            return f"this seems to be {what}; {remedy}"
     return None
 
 
@@ -61,7 +63,7 @@ def wide_encoding(head: bytes) -> str | None:
         encoding = "utf-16"
     elif match := re.fullmatch(rb"([\t\n\r -~]\0){5,}|(\0[\t\n\r -~]){5,}", head[: min(len(head) // 2 * 2, 16)]):
         encoding = "utf-16-le" if match[1] else "utf-16-be"
-    return encoding and f'this is {encoding[:6].upper()} text, not UTF-8; pass ingest.Csv(encoding="{encoding}")'
+    return encoding and f"this is {encoding[:6].upper()} text, not UTF-8; pass " + advice.csv(encoding=encoding)
 
 
 def is_binary(head: bytes) -> bool:
@@ -77,12 +79,12 @@ def other_text(head: bytes) -> str | None:
     """Why text that starts with `head` is not a table, where it is of another known kind."""
     text = head.removeprefix(codecs.BOM_UTF8).lstrip()
     if re.match(rb"<\?xml|<!doctype|<html", text, re.IGNORECASE):
-        return f"this seems to be HTML or XML, not TFRecord or CSV (did a download fail?); {_AS_LINES}"
+        return "this seems to be HTML or XML, not TFRecord or CSV (did a download fail?); " + _AS_LINES
     first, _, rest = text.partition(b"\n")
     if text.startswith((b"{", b"[")):
         with contextlib.suppress(ValueError, RecursionError):
             json.loads(first)
-            return f"this seems to be JSON{' lines' if rest.strip() else ''}, not TFRecord or CSV; {_AS_LINES}"
+            return f"this seems to be JSON{' lines' if rest.strip() else ''}, not TFRecord or CSV; " + _AS_LINES
         if re.match(rb'[\[\s]*\{\s*"[^"\n]*"\s*:|\[\s*\n', text):
-            return f"this seems to be JSON, not TFRecord or CSV; {_AS_LINES}"
+            return "this seems to be JSON, not TFRecord or CSV; " + _AS_LINES
     return None

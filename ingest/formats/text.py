@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ingest import advice
 from ingest.bad_row import BadRow
 from ingest.errors import DataError, SchemaError
 from ingest.formats import signatures
@@ -25,18 +26,7 @@ from ingest.schema.schema import Schema
 
 _HEAD_BYTES = 64 << 10
 _LONGEST_ROW = 1 << 30  # Twice as much may be framed at once, and spans are 32 bits wide.
-_DAMAGE = {
-    kernel.Damage.OPEN_QUOTE: (
-        "a quote that opens in this row is not closed at the end of a cell, within {limit} bytes (Limits.row_bytes). "
-        "If quotes are plain text here, pass ingest.Csv(quote=None)"
-    ),
-    kernel.Damage.TEXT_AFTER_QUOTE: (
-        "a quoted cell goes on after its closing quote, or its quote is not closed. If quotes are plain text here, "
-        'pass ingest.Csv(quote=None); if a backslash escapes them, escape="\\\\"; '
-        "if it is followed by the delimiter, delimiter="
-    ),
-    kernel.Damage.TOO_LONG: "the row is longer than the limit of {limit} bytes (Limits.row_bytes)",
-}
+_UNQUOTED = ". If quotes are plain text here, pass " + advice.csv(quote=None)
 _CR = "cr"
 
 
@@ -45,8 +35,19 @@ def frame_lines(
 ) -> Frames:
     limit = min(limits.row_bytes, _LONGEST_ROW)
     spans, damaged, following, needed = kernel.frame(data, start, stop, last, limit, dialect)
-    damage = {row: _DAMAGE[kind].format(limit=limit) for row, kind in damaged}
+    damage = {row: _explain(kind, limit) for row, kind in damaged}
     return Frames(spans.reshape(-1, 2), damage, following, needed)
+
+
+def _explain(damage: kernel.Damage, limit: int) -> str:
+    size = f"{limit} bytes" + advice.see_limit("row_bytes")
+    if damage is kernel.Damage.TOO_LONG:
+        return "the row is longer than the limit of " + size
+    if damage is kernel.Damage.OPEN_QUOTE:
+        return "a quote that opens in this row is not closed at the end of a cell, within " + size + _UNQUOTED
+    reason = "a quoted cell goes on after its closing quote, or its quote is not closed" + _UNQUOTED
+    reason += "; if a backslash escapes them, " + advice.argument(escape="\\")
+    return reason + "; if it is followed by the delimiter, " + advice.argument("delimiter")
 
 
 def text_start(head: bytes, url: str) -> int:
@@ -98,7 +99,9 @@ class Text(Lines):
     def adapt(self, schema: Schema, first_rows: Callable[[], EncodedRows]) -> Schema:
         stored = [feature.stored() for feature in schema.values()]
         if len(stored) != 1 or not (isinstance(stored[0], Fixed) and is_bytes_or_text(stored[0].arrow_type)):
-            raise SchemaError('format="text" gives one column of text or bytes, as in {"line": "string"}')
+            raise SchemaError(
+                advice.argument(format="text") + ' gives one column of text or bytes, as in {"line": "string"}'
+            )
         return schema
 
     def parser(self, schema: Schema, inferred: bool, closed: bool) -> Parser:
@@ -111,7 +114,8 @@ def _lines(schema: pa.Schema, rows: EncodedRows) -> tuple[pa.RecordBatch, dict[i
     try:
         lines.validate(full=is_text(lines.type))
     except pa.ArrowInvalid:
-        reason = 'the line is not UTF-8 text; save the file as UTF-8, or read its bytes with schema={"line": "binary"}'
+        reason = "the line is not UTF-8 text; save the file as UTF-8, or read its bytes with "
+        reason += advice.argument(schema={"line": "binary"})
         bad = [row for row in range(len(rows)) if encoded[row].decode(errors="ignore").encode() != encoded[row]]
         lines = lines.take(np.delete(np.arange(len(rows)), bad))
         return pa.record_batch([lines], schema=schema), dict.fromkeys(bad, BadRow(reason))

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ingest import advice
 from ingest.bad_row import BadRow
 from ingest.errors import SchemaError
 from ingest.formats.base import Format, Frames, Parser
@@ -21,7 +22,7 @@ from ingest.schema.schema import Schema
 _REASONS = {
     kernel.Damage.LENGTH_CHECKSUM: "the record's length fails its checksum: the file is damaged here, or no TFRecord",
     kernel.Damage.PAYLOAD_CHECKSUM: "the record's {length} bytes fail their checksum",
-    kernel.Damage.TOO_LONG: "the record claims {length} bytes, past the limit of {limit} (Limits.{name})",
+    kernel.Damage.TOO_LONG: "the record claims {length} bytes, past the limit of {limit}",
     kernel.Damage.CUT_HEADER: "the file ends inside a record's header: it was cut short",
     kernel.Damage.CUT_PAYLOAD: "the file ends inside a record of {length} bytes: it was cut short",
 }
@@ -44,7 +45,7 @@ class TFRecord(Format):
         if head.compression is not None and self.limits.decompressed_bytes < limit:
             limit, name = self.limits.decompressed_bytes, "decompressed_bytes"
         spans, damaged, following, needed = kernel.frame_records(data, start, stop, last, limit)
-        damage = {row: _REASONS[kind].format(length=length, limit=limit, name=name) for row, kind, length in damaged}
+        damage = {row: _explain(kind, length, limit, name) for row, kind, length in damaged}
         return Frames(spans.reshape(-1, 2), damage, following, needed)
 
 
@@ -60,11 +61,18 @@ class Records(TFRecord):
         if len(stored) != 1 or not any(
             isinstance(each, Fixed) and each.dtype.endswith("binary") and not each.shape for each in stored
         ):
-            raise SchemaError('format="records" gives one column of bytes, as in {"record": "binary"}')
+            raise SchemaError(
+                advice.argument(format="records") + ' gives one column of bytes, as in {"record": "binary"}'
+            )
         return schema
 
     def parser(self, schema: Schema, inferred: bool, closed: bool) -> Parser:
         return partial(_payloads, schema.to_arrow())
+
+
+def _explain(damage: kernel.Damage, length: int, limit: int, limit_name: str) -> str:
+    reason = _REASONS[damage].format(length=length, limit=limit)
+    return reason + advice.see_limit(limit_name) if damage is kernel.Damage.TOO_LONG else reason
 
 
 def _payloads(schema: pa.Schema, rows: EncodedRows) -> tuple[pa.RecordBatch, dict[int, BadRow]]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ingest.errors import DataError
+from ingest.errors import DataError, reason_of
 from ingest.formats.base import Format
 from ingest.formats.csv.format import CsvFormat
 from ingest.inspection.findings import Findings
@@ -52,7 +52,7 @@ def verdict_document(verification: Verification, faults: list[DataError]) -> dic
 
 
 def _fault(fault: DataError) -> dict[str, Any]:
-    return {key: getattr(fault, key) for key in ("file", "offset", "line", "feature", "reason")}
+    return {key: getattr(fault, key) for key in ("file", "offset", "line", "feature")} | {"reason": reason_of(fault)}
 
 
 def csv_options(format: Format) -> dict[str, Any] | None:

@@ -9,6 +9,7 @@ import numpy as np
 import PIL.Image
 import pyarrow as pa
 
+from ingest.advice import message_of
 from ingest.errors import DataError, printable
 from ingest.inspection.pixels import NoImage, as_image, from_numbers, is_number
 from ingest.inspection.values import brief, is_list
@@ -62,7 +63,7 @@ class Finder:
         if likeliest is None or (self.feature is None and _size(rows[0][likeliest]) < 16):
             raise DataError(f"no feature holds images; there are {some_names(rows[0])}")
         lead = "" if self.feature else "no feature holds images that can be shown. The largest is "
-        raise DataError(f"{lead}{likeliest!r}: {reasons[likeliest]}")
+        raise DataError(f"{lead}{likeliest!r}: " + (reasons[likeliest] or ""))
 
     def pictures(self, rows: Iterable[Row], feature: str | None) -> Iterator[Picture]:
         for row in rows:
@@ -81,7 +82,7 @@ class Finder:
                 self._image(row, feature)
                 return None
             except NoImage as error:
-                reason = str(error) if reason is None or (feature and row[feature].is_valid) else reason
+                reason = message_of(error) if reason is None or (feature and row[feature].is_valid) else reason
         return reason
 
     def _image(self, row: Row, feature: str | None) -> PIL.Image.Image:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ingest.decode.decoder import Decoder
 from ingest.engine.protocol import Engine
-from ingest.errors import DataError, SchemaError
+from ingest.errors import DataError, SchemaError, reason_of
 from ingest.formats.rows import EncodedRows
 from ingest.formats.tfrecord import TFRecord
 from ingest.inspection.columns import unparsed
@@ -78,4 +78,4 @@ def rows_per_step(decoder: Decoder, rows: EncodedRows) -> int:
 def shifted(error: DataError, lines: int | None) -> DataError:
     """`error` with that many lines added to its own, or with no line where they are not known."""
     line = None if lines is None or error.line is None else error.line + lines
-    return type(error)(error.reason, file=error.file, offset=error.offset, line=line, feature=error.feature)
+    return type(error)(reason_of(error), file=error.file, offset=error.offset, line=line, feature=error.feature)

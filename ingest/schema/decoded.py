@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ingest import advice
 from ingest.arguments import whole_number
 from ingest.decode.raw import decode_raw, inflate
 from ingest.decode.tensors import DTYPE_NUMBERS, decode_tensors
@@ -183,7 +184,11 @@ def _as_size(size: Any) -> tuple[int, int]:
     with contextlib.suppress(TypeError, ValueError):
         height, width = size
         return whole_number("height", height, 1), whole_number("width", width, 1)
-    raise SchemaError(f"size is (height, width), as in (224, 224), not {size!r:.80}; mode= sets the channels")
+    raise SchemaError(
+        f"size is (height, width), as in (224, 224), not {size!r:.80}; "
+        + advice.feature_option("mode")
+        + " sets the channels"
+    )
 
 
 def _one_of(name: str, value: Any, choices: Any) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ingest.advice import message_of
 from ingest.errors import SchemaError, UsageError
 from ingest.schema.features import FEATURE_TYPES, Feature, Fixed
 from ingest.schema.nested import Nested, description
@@ -37,7 +38,7 @@ def from_document(document: Any, file: str | None) -> dict[str, Feature]:
         try:
             features[name] = _feature(entry, 0)
         except (SchemaError, UsageError) as error:
-            raise SchemaError(str(error), file=file, feature=name) from None
+            raise SchemaError(message_of(error), file=file, feature=name) from None
     return features
 
 

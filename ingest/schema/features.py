@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ingest import advice
 from ingest.arguments import whole_number
 from ingest.errors import SchemaError
 from ingest.limits import Limits
@@ -184,7 +185,10 @@ class Steps(Feature):
 
     def __post_init__(self) -> None:
         if isinstance(self.feature, Steps):
-            raise SchemaError("Steps cannot hold Steps; for steps of any length, use Steps(Ragged(...))")
+            raise SchemaError(
+                "Steps cannot hold Steps; for steps of any length, use "
+                + advice.feature("Steps", advice.feature("Ragged", ...))
+            )
         self._settle(feature=as_feature(self.feature), required=as_flag("required", self.required))
 
     @property
@@ -233,6 +237,6 @@ def _decode_items(item: Feature, column: pa.Array, limits: Limits) -> tuple[pa.A
     bad_rows: dict[int, str] = {}
     for index, reason in sorted(reasons.items()):
         row = int(np.searchsorted(offsets, index, "right")) - 1
-        bad_rows.setdefault(row, f"item {index - offsets[row]}: {reason}")
+        bad_rows.setdefault(row, f"item {index - offsets[row]}: " + reason)
     nulls = column.is_null() if column.null_count else None
     return pa.ListArray.from_arrays(column.offsets, items, mask=nulls), bad_rows

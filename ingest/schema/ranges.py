@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ingest import advice
 from ingest.arguments import whole_number
 from ingest.errors import SchemaError
 from ingest.schema.dtypes import arrow_type, dtype_name, shaped
@@ -24,7 +25,8 @@ class _Range(Feature):
     @property
     def arrow_type(self) -> pa.DataType:
         if (width := self.width()) is None:
-            raise SchemaError(f"the width of {self!r} depends on the CSV files that it reads; see stream.schema")
+            reason = "the width of " + advice.given_feature(self) + " depends on the CSV files that it reads"
+            raise SchemaError(reason + "; see " + advice.INFERRED_SCHEMA)
         return shaped(arrow_type(self.dtype), (width,))
 
     def decoded_bytes(self, record_bytes: float) -> float:
@@ -57,7 +59,9 @@ class Columns(_Range):
             if (value := getattr(self, name)) is not None:
                 self._settle(**{name: whole_number(f"the {name} of Columns", value, -(2**31), 2**31 - 1)})
         if self.width() == 0:
-            raise SchemaError(f"Columns({self.start}, {self.stop}) holds no column; stop is one past the last")
+            raise SchemaError(
+                advice.feature("Columns", self.start, self.stop) + " holds no column; stop is one past the last"
+            )
         self._settle_values()
 
     def width(self) -> int | None:

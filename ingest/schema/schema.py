@@ -8,7 +8,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from ingest import storage
-from ingest.errors import SchemaError
+from ingest.errors import SchemaError, reason_of
 from ingest.schema import documents, tensorflow_specs, tfds_features
 from ingest.schema.arrow import arrow_field, feature_of
 from ingest.schema.features import Feature, as_feature
@@ -108,4 +108,4 @@ def _as_named_feature(name: Any, feature: Any) -> Feature:
             return feature_of(feature)
         return as_feature(tensorflow_specs.from_spec(feature))
     except SchemaError as error:
-        raise SchemaError(error.reason, feature=name) from None
+        raise SchemaError(reason_of(error), feature=name) from None

@@ -9,7 +9,7 @@ from typing import Any
 
 import platformdirs
 
-from ingest import storage
+from ingest import advice, storage
 from ingest.errors import IngestError, IngestWarning, StorageError
 from ingest.plan.state import digest
 from ingest.schema.schema import Schema
@@ -18,7 +18,8 @@ from ingest.sources.inference import Inferred
 from ingest.sources.reader import Reader
 from ingest.sources.survey import Survey, sealed, unsealed
 
-_DOUBT = "# "
+# A schema's doubts are comments above it, twice over: as the text that every release reads, and with their advice.
+_DOUBT, _DOUBT_WITH_ADVICE = "# ", "#: "
 
 
 class Index:
@@ -57,13 +58,16 @@ class Index:
     def read_schema(self, files: Sequence[storage.File], key: Any) -> Inferred | None:
         try:
             text = unsealed(self._read(self._name("schema", files, key))).decode()
-            doubts = [str(json.loads(line[len(_DOUBT) :])) for line in text.split("\n") if line.startswith(_DOUBT)]
+            doubts: list[str] = [advice.from_json(each) for each in _comments(text, _DOUBT_WITH_ADVICE)]
+            doubts = doubts or [str(json.loads(each)) for each in _comments(text, _DOUBT)]
             return Inferred(Schema.from_yaml(text), doubts)
-        except (ValueError, IngestError):
+        except (ValueError, TypeError, IngestError):
             return None
 
     def write_schema(self, files: Sequence[storage.File], key: Any, inferred: Inferred) -> None:
-        comments = "".join(f"{_DOUBT}{json.dumps(doubt)}\n" for doubt in inferred.doubts)
+        comments = "".join(
+            f"{_DOUBT}{json.dumps(doubt)}\n{_DOUBT_WITH_ADVICE}{advice.to_json(doubt)}\n" for doubt in inferred.doubts
+        )
         self._write(self._name("schema", files, key), sealed((comments + inferred.schema.to_yaml()).encode()))
 
     def _name(self, kind: str, files: Sequence[storage.File], key: Any = None) -> str | None:
@@ -89,5 +93,9 @@ class Index:
         except StorageError as error:
             if not self.failure:
                 self.failure = error
-                message = f"The index cannot be written, so each run will do this work again; pass index= ({error})"
-                warnings.warn(message, IngestWarning, stacklevel=1)
+                message = "The index cannot be written, so each run will do this work again; pass "
+                warnings.warn(message + advice.argument("index") + f" ({error})", IngestWarning, stacklevel=1)
+
+
+def _comments(text: str, prefix: str) -> list[str]:
+    return [line.removeprefix(prefix) for line in text.split("\n") if line.startswith(prefix)]

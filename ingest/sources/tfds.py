@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ingest import storage
+from ingest import advice, storage
 from ingest.errors import IngestWarning, NotFoundError, SchemaError, UsageError, printable
 from ingest.schema import tfds_features
 from ingest.schema.schema import Schema, some_names
@@ -55,7 +55,8 @@ def list_split(
             folders.append(prepared.folder)
         elif split is not None:
             raise UsageError(
-                f"split= needs a TensorFlow Datasets folder, and none was given for {printable(chosen[0].url)}; "
+                advice.argument("split")
+                + f" needs a TensorFlow Datasets folder, and none was given for {printable(chosen[0].url)}; "
                 "files, globs and other folders are read as they are, so leave it out"
             )
         files += chosen
@@ -76,7 +77,9 @@ def default_schema(folders: Sequence[storage.Folder]) -> Schema | None:
             warnings.warn(message, IngestWarning, stacklevel=4)
             return None
     if any(each != schemas[0] for each in schemas):
-        raise UsageError("the features.json of these folders differ; pass a schema= that fits them all")
+        raise UsageError(
+            "the features.json of these folders differ; pass a " + advice.argument("schema") + " that fits them all"
+        )
     return Schema(schemas[0]) if schemas and schemas[0] else None
 
 
@@ -155,7 +158,9 @@ def _choose(prepared: _Prepared, split: str | None) -> list[storage.File]:
     url, splits = printable(prepared.folder.url), prepared.splits
     if split is None and len(splits) > 1:
         raise UsageError(
-            f"{url} has the splits {some_names(splits)}; choose one with split= (--split), or join some with +"
+            f"{url} has the splits {some_names(splits)}; choose one with "
+            + advice.argument("split")
+            + ", or join some with +"
         )
     if split is not None and "[" in split:
         raise UsageError(f"split takes whole splits, not the slice {split!r}; use take(n) and skip(n) on the stream")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
 
-from ingest import storage
+from ingest import advice, storage
 from ingest.errors import SchemaError, UsageError
 from ingest.writing.shards import write_shards
 from ingest.writing.target import Target
@@ -65,7 +65,10 @@ def parquet_file(
         if not batch.num_rows:
             return
         if not batch.num_columns:
-            raise SchemaError('Parquet cannot hold rows with no columns; to keep the payloads, pass format="records"')
+            raise SchemaError(
+                "Parquet cannot hold rows with no columns; to keep the payloads, pass "
+                + advice.argument(format="records")
+            )
         batches.append(batch)
         size += batch.nbytes
         if size >= _ROW_GROUP_BYTES or len(batches) == _MOST_BATCHES_IN_ROW_GROUP:

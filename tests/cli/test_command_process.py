@@ -13,7 +13,6 @@ from support.records import example, ints, write, write_numbered
 
 import ingest
 import ingest.progress
-from ingest.cli.wording import for_the_command_line
 
 COMMANDS = ("inspect", "head", "show", "schema", "verify", "index", "convert", "run")
 
@@ -38,7 +37,6 @@ def test_version_and_help(cli):
         (["convert", "only"], 2, "See `ingest convert --help`"),
         (["head", "x", "--\x1b[2J"], 2, "--\\x1b[2J"),
         (["verify", "x", "--workers", "0"], 2, "workers must be a whole number of 1 or more"),
-        (["head", "x", "--max-errors", "3"], 2, "needs --on-error skip"),
     ],
 )
 def test_a_failure_is_one_message(cli, arguments, status, message):
@@ -63,24 +61,6 @@ def test_advice_can_be_followed_on_the_command_line(cli, tmp_path):
     (tmp_path / "s.yaml").write_text(f"x: {message.rpartition('pass ')[2]}")
     assert cli("head", path, "--schema", tmp_path / "s.yaml").rows == [{"x": [1, 2]}]
     assert "pass --format records or --proto MODULE:CLASS" in cli("schema", write(path, [b"one", b"two"])).error
-
-
-@pytest.mark.parametrize(
-    ("python", "shell"),
-    [
-        ('pass Csv(delimiter=";", header=False).', "pass --delimiter ';' --no-header."),
-        ('pass ingest.Csv(null_values=["-", "?"]) or day_first=True', "pass --null-values '-,?' or --day-first"),
-        ('ingest.Csv(quote=None); else escape="\\\\"', "--quote ''; else --escape '\\'"),
-        ("ingest.Csv(header=...) or names=[...]", "--header or --no-header or --names"),
-        ('Fixed("int64", default=...) or nullable=True', "{dtype: int64, default: ...} or `nullable: true`"),
-        ('Steps(Tensor("int8", (2, None)))', "{type: steps, feature: {type: tensor, dtype: int8, shape: [2, null]}}"),
-        ('with schema={"line": "binary"}', "with --schema and a file that holds {'line': 'binary'}"),
-        ("the record's cell 'a header=True' needs encoding=", "the record's cell 'a header=True' needs --encoding"),
-        ("s3://b/split=x and /d/index=1 and Other(1)", "s3://b/split=x and /d/index=1 and Other(1)"),
-    ],
-)
-def test_python_arguments_become_flags(python, shell):
-    assert for_the_command_line(python) == shell
 
 
 def test_the_default_engine_is_only_for_whole_passes(cli, sample, tmp_path):

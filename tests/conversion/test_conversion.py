@@ -233,7 +233,7 @@ def test_another_jobs_output_is_refused_and_then_overwritten(source, dest, chang
     (dest / "more").mkdir()
     (dest / "more/part-00000-00000.parquet").write_text("mine too")
     before, options = stamps(dest), change(source)
-    with pytest.raises(ingest.UsageError, match=f"{reason}.*--overwrite"):
+    with pytest.raises(ingest.UsageError, match=f"{reason}.*overwrite=True"):
         ingest.convert(source, dest, **options)
     assert stamps(dest) == before
     summary = ingest.convert(source, dest, workers=1, overwrite=True, **options)

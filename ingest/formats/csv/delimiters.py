@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from ingest import advice
 from ingest.formats.csv.dialect import Dialect
 from ingest.formats.csv.sample import Row, Sample, is_value, usual_width
 
@@ -35,7 +36,7 @@ def find_dialect(sample: Sample, given: Dialect, find_trim: bool) -> Dialect:
     best = [dialect for dialect in best if dialect.delimiter == "\t"] or best
     if len(best) > 1:
         choices = " or ".join(repr(dialect.delimiter) for dialect in best)
-        raise sample.error(tried[best[0]][0], f"the delimiter may be {choices}; pass ingest.Csv(delimiter=...)")
+        raise sample.error(tried[best[0]][0], f"the delimiter may be {choices}; pass " + advice.csv(delimiter=...))
     return best[0]
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ingest import native, storage
+from ingest import advice, native, storage
 from ingest.errors import DataError, SchemaError
 from ingest.formats.content import Content
 from ingest.formats.csv import defaults, doubts
@@ -41,7 +41,7 @@ def discover(options: Csv, files: Sequence[storage.File], limits: Limits) -> Csv
         rows = sample.rows(found)
         top = find_top(sample, rows, options.header, options.names, options.skip_rows is None)
         if top.layout.width > limits.features:
-            raise SchemaError(f"it has more than {limits.features} columns (Limits.features)", file=url)
+            raise SchemaError(f"it has more than {limits.features} columns" + advice.see_limit("features"), file=url)
         if top.layout.width:
             body = [row for row in rows if row.start >= top.start]
             if options.header is None and options.names is None and top.layout.names is None:
@@ -75,7 +75,8 @@ def _open(files: Sequence[storage.File], encoding: str) -> _Opened:
     for file in files:
         if file.size:
             if encoding != "utf-8" and glance(file, None)[0].peek(3) == codecs.BOM_UTF8:
-                raise DataError(f"this file is marked as UTF-8, not {encoding}; leave encoding= out", file=file.url)
+                reason = f"this file is marked as UTF-8, not {encoding}; leave " + advice.argument("encoding") + " out"
+                raise DataError(reason, file=file.url)
             yield file.url, glance(file, None if encoding == "utf-8" else encoding)[0]
 
 
@@ -85,7 +86,7 @@ def _names(options: Csv, layout: Layout) -> tuple[str, ...]:
     if len(options.names) != layout.width:
         raise SchemaError(
             f"names has {len(options.names)} entries, but the files have {layout.width} columns; "
-            "to read only some, name those in schema="
+            "to read only some, name those in " + advice.argument("schema")
         )
     # The header's own names in another order cannot be meant to swap the columns.
     positions = positions_of(layout.names or (), options.names)

@@ -4,8 +4,9 @@ import itertools
 import re
 import warnings
 
+from ingest import advice
 from ingest.errors import IngestWarning
-from ingest.formats.csv.headers import counted_columns
+from ingest.formats.csv.headers import HEADER_OR_NOT, counted_columns
 from ingest.formats.csv.sample import Row, Sample, is_word
 
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt)\W?", re.IGNORECASE)
@@ -24,7 +25,7 @@ def warn_of_numbered_header(sample: Sample, rows: list[Row]) -> None:
         return
     below = [int(cell) for n, cell in enumerate(rows[1].cells) if n in columns and re.fullmatch(r"-?\d{1,18}", cell)]
     if len({b - a for a, b in itertools.pairwise(below)}) != 1:
-        _warn(sample, rows[0], "it may number the columns; say which with ingest.Csv(header=True) or header=False")
+        _warn(sample, rows[0], "it may number the columns; say which with " + HEADER_OR_NOT)
 
 
 def warn_of_footer(sample: Sample, rows: list[Row]) -> None:
@@ -40,8 +41,8 @@ def warn_of_footer(sample: Sample, rows: list[Row]) -> None:
     if is_total or is_note:
         start = re.split(rb"(?<=.)[\s,;|\"]", last.text)[0] if is_note else last.text[: _end_of(label, last)]
         kind = "a total of the others" if is_total else "a note below the table"
-        advice = f"ingest.Csv(comment={start.decode(errors='replace')!r})"
-        _warn(sample, last, f"it may be {kind}; to leave it out, pass {advice}")
+        option = advice.csv(comment=start.decode(errors="replace"))
+        _warn(sample, last, f"it may be {kind}; to leave it out, pass " + option)
 
 
 def _end_of(cell: str, row: Row) -> int:
@@ -57,10 +58,8 @@ def doubt_of_header(sample: Sample, header: Row, body: list[Row]) -> str | None:
     stands_out = any(any(cells) and _style(name) not in map(_style, filter(None, cells)) for name, cells in columns)
     if stands_out and not any(map(_is_sentence, header.cells)):
         return None
-    reason = (
-        "this row is read as the header, but it may be data; say which with ingest.Csv(header=True) or header=False"
-    )
-    return str(sample.error(header, reason))
+    reason = "this row is read as the header, but it may be data; say which with " + HEADER_OR_NOT
+    return advice.message_of(sample.error(header, reason))
 
 
 def _is_sentence(cell: str) -> bool:
@@ -72,4 +71,5 @@ def _style(cell: str) -> tuple[bool, ...]:
 
 
 def _warn(sample: Sample, row: Row, doubt: str) -> None:
-    warnings.warn(str(sample.error(row, f"this row is read as data, but {doubt}")), IngestWarning, stacklevel=1)
+    message = advice.message_of(sample.error(row, "this row is read as data, but " + doubt))
+    warnings.warn(message, IngestWarning, stacklevel=1)

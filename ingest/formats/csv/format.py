@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ingest import advice
 from ingest.errors import SchemaError
 from ingest.formats.base import Parser
 from ingest.formats.csv import inference, schemas
@@ -115,7 +116,7 @@ class CsvFormat(Conventions, Lines):
 
     def adapt(self, schema: Schema, first_rows: Callable[[], EncodedRows]) -> Schema:
         if self.is_header_assumed and schema and all(isinstance(each, Columns | Rest) for each in schema.values()):
-            raise SchemaError("the first row is all text, so it may be a header or not; pass ingest.Csv(header=...)")
+            raise SchemaError("the first row is all text, so it may be a header or not; pass " + advice.csv(header=...))
         is_named = self.model.layout.names is not None or self.model.names is not None
         return schemas.complete(schema, self.names, is_named, self.defaults)
 

@@ -5,12 +5,19 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ingest import advice
 from ingest.errors import CorruptRecordError
 from ingest.formats.csv import names as naming
 from ingest.formats.csv.dialect import Layout
 from ingest.formats.csv.sample import NULL_WORDS, Row, Sample, is_value, is_word, usual_width
 
-NOT_UTF8 = 'name the encoding, as in ingest.Csv(encoding="cp1252") for Windows or encoding="latin-1"'
+NOT_UTF8 = (
+    "name the encoding, as in "
+    + advice.csv(encoding="cp1252")
+    + " for Windows or "
+    + advice.argument(encoding="latin-1")
+)
+HEADER_OR_NOT = advice.csv(header=True) + " or " + advice.argument(header=False)
 
 _MOST_SPARE = 16_384  # Excel's columns
 _MISSING = NULL_WORDS - {"-"}
@@ -18,7 +25,6 @@ _YEAR = re.compile(r"(19|20)\d\d")
 _TICK = re.compile(r"\d+([-/.])\d+\1\d+|\d{4}-\d\d|\d\d?:\d\d|[\d.]+%")  # a date, a time of day or a percentile
 _ADDRESS = re.compile(r"\w+(://)\S+|[^\s@]+(@)[\w-]+\.[\w.-]+|.+(\.[a-zA-Z][a-zA-Z\d]{1,3})")
 """A URL, a mail address or a file's name. What its group matches tells which."""
-_SAY_WHICH = "pass ingest.Csv(header=True) or header=False, or skip_rows={} to leave it out"
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,7 @@ def header_layout(sample: Sample, header: Row, body: list[Row], names: Sequence[
     try:
         text = header.text.decode()
     except UnicodeDecodeError:
-        raise sample.error(header, f"the header is not UTF-8 text; {NOT_UTF8}") from None
+        raise sample.error(header, "the header is not UTF-8 text; " + NOT_UTF8) from None
     usual = usual_width(body)
     width = max([header.reach, *(row.reach for row in body if len(row.cells) <= len(header.cells))])
     is_padded = usual > len(header.cells) and all(row.reach <= width for row in body)
@@ -97,8 +103,9 @@ def _count_titles(sample: Sample, rows: list[Row], header: bool | None) -> int:
         raise sample.error(
             rows[0],
             f"this line has one cell, but the rows below have {width} and no header. If it is a title, pass "
-            f"ingest.Csv(skip_rows={sample.line_at(row.start) - 1}); else pass header=True, the right delimiter=, "
-            'or format="text" for plain lines',
+            + advice.csv(skip_rows=sample.line_at(row.start) - 1)
+            + ("; else pass " + advice.argument(header=True) + ", the right " + advice.argument("delimiter"))
+            + (", or " + advice.argument(format="text") + " for plain lines"),
         )
     return 0
 
@@ -165,7 +172,8 @@ def _judge(sample: Sample, first: Row, body: list[Row], names: Sequence[str] | N
         return True
     typed = _value_columns(len(first.cells), body)
     words = [n for n in typed if is_word(first.cells[n])]
-    say_which = _SAY_WHICH.format(sample.line_at(first.end) - 1)
+    skip = advice.argument(skip_rows=sample.line_at(first.end) - 1)
+    say_which = "so it may be a header or not; pass " + HEADER_OR_NOT + ", or " + skip + " to leave it out"
     if first.has_values:
         if _is_series(first, body):
             return True
@@ -173,7 +181,7 @@ def _judge(sample: Sample, first: Row, body: list[Row], names: Sequence[str] | N
         words = [n for n in words if not any(is_word(c) and len(c) == len(first.cells[n]) for c in _column(n, body))]
         if not words and (typed or not body or names):
             return False
-        raise sample.error(first, f"this row mixes names and values, so it may be a header or not; {say_which}")
+        raise sample.error(first, "this row mixes names and values, " + say_which)
     if words:
         _check_second_row(sample, body)
         return True
@@ -182,7 +190,7 @@ def _judge(sample: Sample, first: Row, body: list[Row], names: Sequence[str] | N
     if any(_is_address_like_those_below(cell, _column(n, body)) for n, cell in enumerate(first.cells)):
         return False
     if not names and any(_is_like_those_below(cell, _column(n, body)) for n, cell in enumerate(first.cells)):
-        raise sample.error(first, f"this row looks like those below, so it may be a header or not; {say_which}")
+        raise sample.error(first, "this row looks like those below, " + say_which)
     return None
 
 
@@ -212,7 +220,9 @@ def _check_second_row(sample: Sample, body: list[Row]) -> None:
         line = sample.line_at(body[0].start)
         raise sample.error(
             body[0],
-            f"this row holds words where all below hold values, like a second header or units. If it is the header, "
-            f"pass ingest.Csv(skip_rows={line - 1}); to leave it out, skip_rows={line} and names=[...]; "
-            "if it is data, header=True, with null_values=[...] for words that stand for missing values",
+            "this row holds words where all below hold values, like a second header or units. If it is the header, "
+            + ("pass " + advice.csv(skip_rows=line - 1))
+            + ("; to leave it out, " + advice.argument(skip_rows=line) + " and " + advice.argument(names=[...]))
+            + ("; if it is data, " + advice.argument(header=True) + ", with " + advice.argument(null_values=[...]))
+            + " for words that stand for missing values",
         )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from ingest import native
+from ingest import advice, native
 from ingest.errors import SchemaError, printable
 from ingest.formats.csv.dialect import Dialect, Layout, Notation
 from ingest.formats.csv.names import positions_of
@@ -65,7 +65,7 @@ def merge(earlier: Evidence, later: Evidence, most_columns: int) -> Evidence:
             positions[n] = len(earlier.names)
             earlier.names.append(name)
     if len(earlier.names) > most_columns:
-        raise SchemaError(f"the files have more than {most_columns} columns (Limits.features)")
+        raise SchemaError(f"the files have more than {most_columns} columns" + advice.see_limit("features"))
     counts = np.zeros((len(earlier.names), len(Kind)), np.int64)
     counts[: len(earlier.counts)] = earlier.counts
     counts[positions] += later.counts
@@ -88,7 +88,7 @@ def find_doubts(evidence: Evidence, decided: Container[str]) -> list[str]:
     for n, (text, url) in sorted(evidence.texts.items()):
         name = evidence.names[n]
         if name not in decided and (doubt := _doubt(evidence.counts[n], text)):
-            doubts.append(f"{printable(url)}: column {name!r} is read as text, as written, since {text!r:.60} {doubt}")
+            doubts.append(f"{printable(url)}: column {name!r} is read as text, as written, since {text!r:.60} " + doubt)
     return doubts[:_MOST_WARNINGS]
 
 
@@ -108,11 +108,16 @@ def is_ip_address(text: str) -> bool:
 def advice_on(text: str) -> str | None:
     """What would make a value of `text`, where it looks like one."""
     if _SLASHED_DATE.fullmatch(text):
-        return "may be a date either way round; pass ingest.Csv(day_first=True) or day_first=False"
+        return (
+            "may be a date either way round; pass "
+            + advice.csv(day_first=True)
+            + " or "
+            + advice.argument(day_first=False)
+        )
     if _SHORT_DATE.fullmatch(text):
         return "may be a date with no century; save years with four digits, or convert the text with map_batches"
     if _MARKED_NUMBER.fullmatch(text) and not is_ip_address(text):
-        return "may be a number with other marks; pass ingest.Csv(decimal=..., thousands=...)"
+        return "may be a number with other marks; pass " + advice.csv(decimal=..., thousands=...)
     if _NUMBER_WITH_UNIT.fullmatch(text):
         return "holds a unit or sign that numbers do not have; remove it, or convert the text with map_batches"
     return None
@@ -122,6 +127,6 @@ def _doubt(counts: NDArray[np.int64], text: str) -> str | None:
     """Why a column of text may have been meant for values."""
     values = counts[[*NUMBERS, *DATED, Kind.BOOLEAN]].sum()
     fewest_values = 1 if text.strip() in _PLACEHOLDERS else 3 * counts[Kind.TEXT]
-    if (advice := advice_on(text.strip())) or counts[Kind.CODE] or values < fewest_values:
-        return advice
-    return "is not a value like the others. If it stands for a missing one, pass ingest.Csv(null_values=[...])"
+    if (remedy := advice_on(text.strip())) or counts[Kind.CODE] or values < fewest_values:
+        return remedy
+    return "is not a value like the others. If it stands for a missing one, pass " + advice.csv(null_values=[...])

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ingest import advice
 from ingest.bad_row import BadRow
 from ingest.formats.csv import problems
 from ingest.formats.csv.columns import Column
@@ -75,7 +76,9 @@ class CsvParser:
         }
         for number, plan in enumerate(plans):
             if plan.unseen is not None:
-                reason = "the first files do not have this column; name the columns to read in schema="
+                reason = "the first files do not have this column; name the columns to read in " + advice.argument(
+                    "schema"
+                )
                 unfit = range(size) if layout_of_row is None else np.flatnonzero(layout_of_row == number).tolist()
                 found |= dict.fromkeys(unfit, BadRow(reason, plan.unseen, skippable=False))
         return batch.take(np.delete(np.arange(size), list(found))) if found else batch, found

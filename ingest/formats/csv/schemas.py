@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ingest import advice
 from ingest.errors import SchemaError
 from ingest.formats.csv.names import positions_of
 from ingest.schema.dtypes import arrow_type, is_bytes_or_text
@@ -61,11 +62,12 @@ def _checked(name: str, feature: Feature, width: int) -> Feature:
     if isinstance(feature, Columns) and width:
         start, stop, _ = slice(feature.start, feature.stop).indices(width)
         if start >= stop:
-            raise SchemaError(f"{feature!r} holds none of the {width} columns", feature=name)
+            raise SchemaError(advice.given_feature(feature) + f" holds none of the {width} columns", feature=name)
         return replace(feature, start=start, stop=stop)
     stored = feature.stored()
     if not isinstance(feature, Columns | Rest) and not (isinstance(stored, Fixed) and not stored.shape):
-        raise SchemaError(f"a CSV cell holds one value, not {feature!r}; for several, use Columns", feature=name)
+        reason = "a CSV cell holds one value, not " + advice.given_feature(feature) + "; for several, use Columns"
+        raise SchemaError(reason, feature=name)
     return feature
 
 
@@ -82,7 +84,8 @@ def _by_position(features: dict[str, Any], names: Sequence[str]) -> dict[str, An
     if len(free) < len(order) or (len(free) > len(order) and order == unknown):
         raise SchemaError(
             f"the files have no header, and the schema does not cover their {len(names)} columns one by one; "
-            f"pass ingest.Csv(names=[...]) or header=True, or use the names {some_names(names, 3)}",
+            + ("pass " + advice.csv(names=[...]) + " or " + advice.argument(header=True))
+            + f", or use the names {some_names(names, 3)}",
             feature=unknown[0],
         )
     rest = next((at for at, name in enumerate(order) if name not in unknown), len(order))

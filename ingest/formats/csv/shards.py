@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ingest import advice
 from ingest.errors import SchemaError
 from ingest.formats.csv.dialect import Dialect, Layout
 from ingest.formats.csv.headers import Top, find_top, header_layout
@@ -66,6 +67,6 @@ class Model:
             filled[0],
             f"this file starts with {some_names(filled[0].cells, 4)}, but the first has the columns "
             f"{some_names(known, 4)}. All files need the same delimiter and some names in common; where they have "
-            "no header, pass ingest.Csv(header=False)",
+            "no header, pass " + advice.csv(header=False),
             SchemaError,
         )

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ingest import advice
 from ingest.bad_row import BadRow
 from ingest.formats.proto.descriptors import SCALARS, is_map, is_repeated
 from ingest.native.protobuf import read_varints, split_fields
@@ -52,7 +53,7 @@ class Builder:
         for field, kind, (values, firsts) in zip(fields, kinds, messages.split(fields), strict=True):
             names = [*above, field.name]
             if field.message_type is not None and len(names) >= self._nesting:
-                reason = f"messages nest deeper than the limit of {self._nesting} (Limits.nesting)"
+                reason = f"messages nest deeper than the limit of {self._nesting}" + advice.see_limit("nesting")
                 self.refuse(values.rows, reason, names)
             if is_repeated(field):
                 columns.append(self._repeated(values, firsts, field, kind, names))

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ingest import advice
 from ingest.errors import SchemaError
 from ingest.limits import Limits
 
@@ -105,7 +106,9 @@ def struct_of(root: Any, seen: Set[Path], limits: Limits) -> pa.StructType:
 
     def column(field: Any, path: Path) -> pa.DataType:
         if next(budget, None) is None:
-            raise SchemaError(f"{root.full_name} unfolds to over {limits.features:,} fields (Limits.features)")
+            raise SchemaError(
+                f"{root.full_name} unfolds to over {limits.features:,} fields" + advice.see_limit("features")
+            )
         inner = field.message_type
         # Parquet cannot hold a struct with no fields.
         is_opened = inner is not None and bool(inner.fields) and len(path) < limits.nesting

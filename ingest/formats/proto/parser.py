@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ingest import advice
 from ingest.bad_row import BadRow
 from ingest.errors import SchemaError
+from ingest.formats.base import default_or_nullable
 from ingest.formats.proto.canonical import canonical
 from ingest.formats.proto.columns import Builder
 from ingest.formats.proto.descriptors import SCALARS, MessageType, is_map, is_repeated
@@ -46,7 +48,9 @@ class MessageParser:
         root, fields, kinds = self.message.message_class().DESCRIPTOR, [], []
         for name, feature in self.schema.items():
             if not isinstance(feature, Fixed | Ragged | Nested):
-                raise SchemaError(f"{feature!r} cannot read a field of {root.full_name}", feature=name)
+                raise SchemaError(
+                    advice.given_feature(feature) + f" cannot read a field of {root.full_name}", feature=name
+                )
             is_shaped = isinstance(feature, Fixed) and feature.shape
             kinds.append(pa.list_(arrow_type(feature.dtype)) if is_shaped else feature.arrow_type)
             fields.append(_field(root, name if feature.key is None else feature.key, name))
@@ -88,11 +92,11 @@ def _check_rows(builder: Builder, name: str, feature: Feature, column: pa.Array)
         return
     if feature.shape:
         count, lengths = math.prod(feature.shape), np.diff(column.offsets)
-        reason = f'it does not have {count} values; for any number, pass Ragged("{feature.dtype}")'
+        reason = f"it does not have {count} values; for any number, pass " + advice.feature("Ragged", feature.dtype)
         builder.refuse(np.flatnonzero(lengths != count), reason, [name])
     elif column.null_count and feature.default is None and not feature.nullable:
-        reason = f'it is absent; pass Fixed("{feature.dtype}", default=...) or Fixed("{feature.dtype}", nullable=True)'
-        builder.refuse(np.flatnonzero(column.is_null()), reason, [name])
+        absent = np.flatnonzero(column.is_null())
+        builder.refuse(absent, "it is absent; pass " + default_or_nullable(feature.dtype), [name])
 
 
 def _finished(feature: Feature, column: pa.Array) -> pa.Array:
