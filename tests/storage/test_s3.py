@@ -281,7 +281,7 @@ def test_only_a_conversions_own_objects_are_overwritten(url, s3):
     s3.put("out-2/part-00000-00000.parquet", b"mine")
     for name in kept:
         s3.put(f"out/{name}", b"mine")
-    with pytest.raises(ingest.UsageError, match=r"another conversion.*--overwrite"):
+    with pytest.raises(ingest.UsageError, match=r"another conversion.*overwrite=True"):
         ingest.convert(f"{url}/part-001", s3.url("out"), **options)
     summary = ingest.convert(f"{url}/part-001", s3.url("out"), overwrite=True, **options)
     assert s3.names("out") == ["_SUCCESS", "_ingest_manifest.json", *kept, *summary.parts]
