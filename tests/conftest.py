@@ -8,11 +8,20 @@ import ingest.plan.blocks
 
 pytest.register_assert_rewrite("support")
 
+from support.machine import machine  # noqa: E402, F401
 from support.ray_cluster import embedded_ray, ray_engine  # noqa: E402, F401
 from support.records import blobs, example, floats, ints, write  # noqa: E402
 from support.s3 import s3, s3_server  # noqa: E402, F401
 
 SCHEMA = {"id": "int64", "name": "string", "score": "float32", "tokens": ingest.Ragged("int64")}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Ray takes seconds to start, and so does each fleet. `make test` pays that only for the tests of the actors."""
+    for item in items:
+        if "embedded_ray" in item.fixturenames and item.path.parent.name != "actors":
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +69,7 @@ def loopback_gloo(monkeypatch):
 
 @pytest.fixture(params=["local", pytest.param("ray", marks=pytest.mark.slow)])
 def engine(request):
-    """Each conversion starts its own actors, which takes seconds."""
+    """Each engine's name in turn."""
     return request.getfixturevalue("ray_engine") if request.param == "ray" else request.param
 
 

@@ -10,7 +10,12 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+TRAINERS = ROOT / "docs" / "guides" / "trainers.md"
+"""Its snippets are whole programs, which tests/integrations runs."""
+
+FRAMEWORKS = "accelerate|datasets|duckdb|jax|keras|lightning|paddle|pandas|polars|tokenizers|torch|transformers"
+MARKERS = {"frameworks": rf"\b({FRAMEWORKS})\b", "slow": r'engine="ray"'}
 
 
 def program_of(page):
@@ -19,8 +24,8 @@ def program_of(page):
 
 
 def with_marks(page):
-    needs_frameworks = re.search(r"\b(torch|jax|paddle|duckdb|polars)\b", program_of(page))
-    return pytest.param(page, id=page.name, marks=[pytest.mark.frameworks] if needs_frameworks else [])
+    marks = [getattr(pytest.mark, name) for name, sign in MARKERS.items() if re.search(sign, program_of(page))]
+    return pytest.param(page, id=page.name, marks=marks)
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +39,7 @@ def sample(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", [with_marks(page) for page in PAGES if program_of(page)])
+@pytest.mark.parametrize("page", [with_marks(page) for page in PAGES if program_of(page) and page != TRAINERS])
 def test_snippets_run(page, sample, tmp_path):
     shutil.copytree(sample, tmp_path, dirs_exist_ok=True)
     (tmp_path / "page.py").write_text(program_of(page))

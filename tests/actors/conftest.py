@@ -1,7 +1,17 @@
+import gc
+import sys
+
 import pytest
-from support.machine import machine  # noqa: F401
-from support.ray_cluster import embedded_ray, engine, ray_engine  # noqa: F401
+from support.ray_cluster import actor_pids, eventually
 from support.records import write_numbered
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_leftover_actors():
+    """These tests count actors, and in a parallel run any other test may have come before them and left some."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        gc.collect()
+        eventually(lambda: not actor_pids())
 
 
 @pytest.fixture(scope="session")

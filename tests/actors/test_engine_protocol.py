@@ -27,6 +27,12 @@ def warm(embedded_ray):
     both["ray"].close()
 
 
+@pytest.fixture(params=["local", "ray"])
+def engine(request):
+    """These tests share one fleet, so their cases on Ray are quick."""
+    return request.param
+
+
 @pytest.fixture
 def recorder():
     return Recorder()

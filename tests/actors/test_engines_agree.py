@@ -25,7 +25,9 @@ def small_blocks(block_bytes):
     block_bytes(32 << 10)
 
 
-@pytest.mark.parametrize("workers", [1, 2, 3])
+@pytest.mark.parametrize(
+    "workers", [pytest.param(1, marks=pytest.mark.slow), 2, pytest.param(3, marks=pytest.mark.slow)]
+)
 def test_batches_are_identical(shards, tmp_path, ray_engine, workers):
     on_ray = ingest.stream(shards, engine=ray_engine, workers=workers, index=tmp_path / "ray")
     on_threads = ingest.stream(shards, engine="local", workers=workers, index=tmp_path / "threads")
@@ -46,6 +48,7 @@ def test_batches_are_identical(shards, tmp_path, ray_engine, workers):
         assert on_ray.stats.retries == 0
 
 
+@pytest.mark.slow
 def test_a_window_large_enough_for_merged_tasks_gives_the_same_batches(tmp_path, ray_engine):
     records = numbered(range(4500), padding=10_000)
     (path := tmp_path / "large").write_bytes(flipped(framed(records), len(framed(records[:60])) + 500))

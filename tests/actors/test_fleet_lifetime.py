@@ -58,6 +58,7 @@ def test_leaving_a_pass_frees_its_workers(shards, engine, leave, monkeypatch):
     assert stream.stats.rows == 6010
 
 
+@pytest.mark.slow
 def test_a_warm_fleet_is_freed_by_collection_and_by_idling(shards, ray_engine, monkeypatch):
     monkeypatch.setattr("ingest.actors.fleet.IDLE_SECONDS", 3600)
     stream = ingest.stream(shards, SCHEMA, engine=ray_engine, workers=1)
@@ -170,7 +171,7 @@ def get_stuck(shards, engine):
     list(rows.map(slowly))
 
 
-@pytest.mark.parametrize("engine", ["local", "ray"])
+@pytest.mark.parametrize("engine", ["local", pytest.param("ray", marks=pytest.mark.slow)])
 def test_ctrl_c_ends_the_process_and_its_workers(shards, engine):
     command = calling(get_stuck, shards, engine)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

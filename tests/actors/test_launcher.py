@@ -21,6 +21,7 @@ def launch(tmp_path):
     return lambda *words, **options: run([sys.executable, "ingest.py", *words], environment, home, **options)
 
 
+@pytest.mark.slow
 def test_a_lone_copy_converts_on_ray(launch, shards, tmp_path):
     done = launch("convert", shards, tmp_path / "out", "--engine", "ray")
     assert pq.read_table(tmp_path / "out")["id"].to_pylist() == list(range(6000))

@@ -46,7 +46,11 @@ def dest(tmp_path):
     return tmp_path / "dest"
 
 
-@pytest.mark.parametrize(("engine", "workers"), [("local", 1), ("local", 3), ("ray", 2)], indirect=["engine"])
+@pytest.mark.parametrize(
+    ("engine", "workers"),
+    [("local", 1), ("local", 3), pytest.param("ray", 2, marks=pytest.mark.slow)],
+    indirect=["engine"],
+)
 def test_parts_keep_the_order_and_have_one_schema(source, dest, workers, engine):
     summary = ingest.convert(source, dest, workers=workers, engine=engine)
     assert ids(dest) == list(range(1600))

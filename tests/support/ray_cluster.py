@@ -1,4 +1,4 @@
-"""Ray for tests. Import the fixtures that you need into a test module or a conftest."""
+"""Ray for tests."""
 
 import os
 import time
@@ -18,12 +18,6 @@ def embedded_ray():
 @pytest.fixture
 def ray_engine(embedded_ray):
     return "ray"
-
-
-@pytest.fixture(params=["local", "ray"])
-def engine(request):
-    """Each engine's name in turn."""
-    return request.getfixturevalue("ray_engine") if request.param == "ray" else request.param
 
 
 def actor_pids(node=None):

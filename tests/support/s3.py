@@ -1,4 +1,4 @@
-"""A real S3 server on loopback, behind a proxy that injects faults. Import the fixtures into a conftest.
+"""A real S3 server on loopback, behind a proxy that injects faults.
 
 The server is SeaweedFS where `weed` is on the path, and else moto, which does not check credentials.
 """
@@ -8,6 +8,7 @@ import http.client
 import http.server
 import itertools
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -25,8 +26,18 @@ KEY, SECRET = "ingest-test-key", "ingest/test+secret"
 
 
 def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+    """Ports that stay free until a server binds them, whatever other tests are running.
+
+    They lie below those that the system hands out, and each process starts its search at a place of its own.
+    """
+    candidates = range(20_000 + os.getpid() % 1000 * 12, 32_768)
+    return list(itertools.islice(filter(_is_free, candidates), count))
+
+
+def _is_free(port):
+    with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+        return True
+    return False
 
 
 def options_for(port):
