@@ -13,6 +13,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS ingest/native/*.cpp)
 nanobind_add_module(_ingest_kernel NOMINSIZE ${sources})
 target_include_directories(_ingest_kernel PRIVATE ingest/native)
 target_compile_options(_ingest_kernel PRIVATE -Wall -Wextra)
+target_link_libraries(_ingest_kernel PRIVATE ${CMAKE_DL_LIBS})
 
 if(INGEST_PORTABLE)
   target_compile_definitions(_ingest_kernel PRIVATE INGEST_PORTABLE)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+from formats.test_examples_against_protobuf import Writer
 from support.records import field, varint
-from test_examples_against_protobuf import Writer
 
 
 def framing(rng, depth=0):

@@ -15,10 +15,13 @@ from ingest.errors import (
 from ingest.formats.csv.options import Csv
 from ingest.formats.proto import Proto
 from ingest.limits import Limits
+from ingest.schema.crops import CenterCrop, RandomCrop
 from ingest.schema.decoded import Image, Raw, Tensor
 from ingest.schema.features import Fixed, Ragged, Steps
+from ingest.schema.ids import Hashed, Lookup
 from ingest.schema.ranges import Columns, Rest
 from ingest.schema.schema import Schema
+from ingest.schema.stack import Stack
 from ingest.streams.constructors import mix, stream
 from ingest.streams.from_python import from_generator, from_tensor_slices
 from ingest.streams.stream import Stream
@@ -26,22 +29,27 @@ from ingest.streams.stream import Stream
 __version__ = "0.1.0"
 
 __all__ = [
+    "CenterCrop",
     "Columns",
     "ConversionSummary",
     "CorruptRecordError",
     "Csv",
     "DataError",
     "Fixed",
+    "Hashed",
     "Image",
     "IngestError",
     "IngestWarning",
     "Limits",
+    "Lookup",
     "Proto",
     "Ragged",
+    "RandomCrop",
     "Raw",
     "Rest",
     "Schema",
     "SchemaError",
+    "Stack",
     "StateError",
     "Steps",
     "StorageError",

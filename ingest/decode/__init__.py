@@ -1,1 +1,1 @@
-"""Bytes values to numbers: raw buffers, serialized tensors and images. Nothing here knows of features or records."""
+"""Turns the columns that a parser reads into the ones that the schema's features describe."""

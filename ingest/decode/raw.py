@@ -1,16 +1,50 @@
-"""Buffers of packed numbers."""
+"""Decodes bytes values that hold packed numbers."""
 
 import math
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from isal import isal_zlib
 
 from ingest import advice
-from ingest.decode.values import MOST_VALUES, Blobs, Decoded, Shape, shown, too_many_values
+from ingest.decode.tensor_columns import tensor_column
+from ingest.decode.values import MAX_VALUES, Blobs, Decoded, Reasons, shown, too_many_values
+from ingest.limits import Limits
+from ingest.schema.arrays import shaped_array
+from ingest.schema.decoded import Raw, Shape
 
 
-def decode_raw(blobs: Blobs, dtype: np.dtype[Any], shape: Shape) -> Decoded:
+def decode_raw_column(column: pa.Array, feature: Raw, limits: Limits) -> tuple[pa.Array, Reasons]:
+    if (tensors := _reinterpreted(column, feature)) is not None:
+        return tensors, {}
+    stored, reasons = Blobs.of(column), Reasons()
+    blobs = stored
+    if feature.compression is not None:
+        max_bytes = feature.fixed_bytes if feature.fixed_bytes is not None else limits.record_bytes
+        blobs, reasons = _inflate(stored, min(max_bytes, limits.decompressed_bytes))
+    dtype = np.dtype(feature.dtype).newbyteorder(">" if feature.byte_order == "big" else "<")
+    decoded = _unpack(blobs, dtype, feature.shape)
+    decoded.reasons.update(reasons)
+    return tensor_column(decoded, *feature.element, stored.present)
+
+
+def _reinterpreted(column: pa.Array, feature: Raw) -> pa.Array | None:
+    """The column's own bytes as tensors, in the usual case that every row is there and has the right size."""
+    size, rows = feature.fixed_bytes, len(column)
+    is_plain = feature.compression is None and feature.byte_order == "little" and feature.dtype != "bool"
+    if not (is_plain and size and rows and feature.shape) or column.null_count or column.offset:
+        return None
+    _, offsets, data = column.buffers()
+    # Comparing bytes is several times quicker than NumPy's comparison, for arrays this short.
+    if offsets[: 8 * (rows + 1)].to_pybytes() != np.arange(0, size * (rows + 1), size).tobytes():
+        return None
+    kind = feature.arrow_type
+    values = pa.Array.from_buffers(kind.value_type, rows * size // kind.value_type.byte_width, [None, data])
+    return shaped_array(kind, values, kind.shape, rows)
+
+
+def _unpack(blobs: Blobs, dtype: np.dtype[Any], shape: Shape) -> Decoded:
     """`shape` has one None at most. Where all rows are good and in the machine's byte order, nothing is copied."""
     sizes = np.diff(blobs.offsets)
     unit = dtype.itemsize * math.prod(size for size in shape if size is not None)
@@ -29,21 +63,21 @@ def decode_raw(blobs: Blobs, dtype: np.dtype[Any], shape: Shape) -> Decoded:
     return Decoded(data.view(dtype).astype(dtype.newbyteorder("="), copy=False), shapes, reasons)
 
 
-def inflate(blobs: Blobs, most_bytes: int) -> tuple[Blobs, dict[int, str]]:
+def _inflate(blobs: Blobs, max_bytes: int) -> tuple[Blobs, Reasons]:
     """The content of each zlib value, and why each bad one is bad."""
     data, sizes, reasons = bytearray(), np.zeros(len(blobs) + 1, np.int64), {}
-    for row in blobs.rows():
+    for row in blobs.present_rows():
         inflater = isal_zlib.decompressobj()
         try:
-            content = inflater.decompress(blobs[row].data, most_bytes + 1)
+            content = inflater.decompress(blobs[row].data, max_bytes + 1)
         except isal_zlib.error as error:  # type: ignore[misc]
             reasons[row] = f"it is not valid zlib data ({error})"
             continue
-        if len(content) > most_bytes:
-            reasons[row] = f"it inflates to more than the {most_bytes:,} bytes that its shape and the limits allow"
+        if len(content) > max_bytes:
+            reasons[row] = f"it inflates to more than the {max_bytes:,} bytes that its shape and the limits allow"
         elif not inflater.eof:
             reasons[row] = "its zlib data is cut short"
-        elif len(data) + len(content) > MOST_VALUES:
+        elif len(data) + len(content) > MAX_VALUES:
             raise too_many_values()
         else:
             data += content

@@ -1,5 +1,6 @@
-"""What every decoder takes and gives."""
+"""The types that the decoders of columns share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,17 +9,24 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ingest.errors import SchemaError
+from ingest.schema.decoded import Shape
 
-Shape = tuple[int | None, ...]
-"""None stands for any size."""
+MAX_VALUES = 2**31 - 1
+"""The most values that one Arrow list array can hold."""
 
-MOST_VALUES = 2**31 - 1
-"""In one Arrow list array."""
+Seeds = tuple[int, NDArray[np.int64]]
+"""The key of the epoch, and each row's position in it. Together they decide a row's random draws."""
+
+Reasons = dict[int, str]
+"""Why each bad row is bad."""
+
+ColumnDecoder = Callable[[pa.Array, Seeds | None], tuple[pa.Array, Reasons]]
+"""Turns a stored column into the final one, in which bad rows keep their place and may hold anything."""
 
 
 @dataclass(frozen=True)
 class Blobs:
-    """A column of bytes values, as views."""
+    """NumPy views of the buffers of a `large_binary` column."""
 
     data: NDArray[np.uint8]
     offsets: NDArray[np.int64]
@@ -27,6 +35,8 @@ class Blobs:
     @classmethod
     def of(cls, column: pa.LargeBinaryArray) -> Self:
         _, offsets, data = column.buffers()
+        if not len(column):  # An empty Arrow array need not have its one offset.
+            return cls(np.zeros(0, np.uint8), np.zeros(1, np.int64), np.zeros(0, bool))
         bounds = np.frombuffer(offsets, np.int64, len(column) + 1, 8 * column.offset)
         present = column.is_valid().to_numpy(False) if column.null_count else np.ones(len(column), bool)
         return cls(np.frombuffer(b"" if data is None else data, np.uint8), bounds, present)
@@ -37,7 +47,7 @@ class Blobs:
     def __getitem__(self, row: int) -> NDArray[np.uint8]:
         return self.data[self.offsets[row] : self.offsets[row + 1]]
 
-    def rows(self) -> list[int]:
+    def present_rows(self) -> list[int]:
         return np.flatnonzero(self.present).tolist()
 
 
@@ -48,10 +58,10 @@ class Decoded:
     values: NDArray[Any]
     """All numbers end to end; for strings, their lengths."""
     shapes: NDArray[np.int64]
-    """One row for each tensor, of zeros where it is absent or bad."""
-    reasons: dict[int, str]
-    """Why each bad row is bad."""
+    """The shape of each row's tensor. It is all zeros where the row has no values."""
+    reasons: Reasons
     strings: NDArray[np.uint8] | None = None
+    """For tensors of strings, all their bytes end to end."""
 
 
 def too_many_values() -> SchemaError:

@@ -1,4 +1,4 @@
-"""Elements from record batches. Every array is writable, and shares the batch's memory where it can."""
+"""Turns record batches into NumPy elements. Every array is writable, and shares the batch's memory where it can."""
 
 import itertools
 from collections.abc import Iterator
@@ -9,9 +9,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ingest.elements.arrays import Arrays, Form, Present, is_number, present_rows
-from ingest.elements.loose import is_loose, kinds_of_rows, settled_batch
+from ingest.elements.loose import is_loose, kinds_of_rows, settled
 from ingest.elements.nesting import Nesting
+from ingest.elements.promotion import naming
 from ingest.elements.to_arrow import ONE_ROW
+from ingest.native import arrow as kernel
 
 
 def array_of(column: pa.Array) -> NDArray[Any]:
@@ -68,9 +70,17 @@ def is_one_row(rows: pa.RecordBatch) -> bool:
 
 
 def batch_values(rows: pa.RecordBatch) -> list[Any]:
+    """An array for each column. The kernel makes those of numbers and tensors without nulls, in one call."""
     if is_one_row(rows):
         return [row_values(column)[0] for column in rows.columns]
-    return [array_of(column) for column in settled_batch(rows).columns]
+    values, others = kernel.dense_columns(*rows.__arrow_c_array__())
+    for number in others:
+        column = rows.column(number)
+        if is_loose(column.type):
+            with naming(rows.schema.field(number).name):
+                column = settled(column)
+        values[number] = array_of(column)
+    return values
 
 
 def batch_element(rows: pa.RecordBatch) -> Any:
@@ -84,7 +94,10 @@ def _numbers(column: pa.Array) -> NDArray[Any]:
         dtype = np.dtype(column.type.to_pandas_dtype())
         data = column.buffers()[1] if len(column) else None
         values = np.frombuffer(data or b"", dtype, len(column), column.offset * dtype.itemsize if data else 0)
-        values = values if values.flags.writeable else values.copy()
+        if not values.flags.writeable:
+            # pyarrow marks what it imports as read-only, even if it came from our own kernel.
+            own = kernel.writable_view(data.address + column.offset * dtype.itemsize, values.nbytes) if data else None
+            values = values.copy() if own is None else own.view(dtype)
     return values if (present := present_rows(column)) is None else np.ma.MaskedArray(values, ~present)
 
 

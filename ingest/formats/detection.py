@@ -9,10 +9,10 @@ from ingest.formats import signatures
 from ingest.formats.base import Format, FormatOptions
 from ingest.formats.csv.discovery import discover
 from ingest.formats.csv.options import Csv
-from ingest.formats.examples import Examples
 from ingest.formats.glance import glance
 from ingest.formats.text import Text
-from ingest.formats.tfrecord import Records
+from ingest.formats.tfrecord.examples import Examples
+from ingest.formats.tfrecord.framing import Records
 from ingest.limits import Limits
 from ingest.native import tfrecord as kernel
 

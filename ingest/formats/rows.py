@@ -1,6 +1,7 @@
 """Rows that are framed but not yet parsed."""
 
 import bisect
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -57,15 +58,27 @@ class Piece:
     damage: dict[int, str]
     origins: list[Origin]
 
+    @functools.cached_property
+    def for_kernel(self) -> native.Piece:
+        """The piece as the kernel takes it. It is kept, because every task of a shuffled window reads every piece."""
+        return native.Piece(self.data, self.spans)
+
+    @functools.cached_property
+    def layouts(self) -> frozenset[Any]:
+        return frozenset(origin.head.layout for origin in self.origins)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Piece, (self.data, self.spans, self.damage, self.origins)
+
     @classmethod
     def join(cls, data: NDArray[np.uint8], pieces: Sequence["Piece"], starts: Sequence[int]) -> "Piece":
-        """One piece, where the data of each of `pieces` already lies in `data` at its start."""
+        """Make one piece of `pieces`, whose data already lies in `data` at the offsets `starts`."""
         firsts = list(itertools.accumulate((len(piece.spans) for piece in pieces), initial=0))
         spans = np.empty((firsts[-1], 2), np.uint32)
         damage: dict[int, str] = {}
         origins = []
         for piece, start, first in zip(pieces, starts, firsts, strict=False):
-            # The start is the low half of a span taken as one word, which adds faster than a column.
+            # Seen as one 64-bit word, a span has its start in the low half. Adding to words beats adding to a column.
             np.add(piece.spans.view(np.uint64), start, out=spans[first : first + len(piece.spans)].view(np.uint64))
             damage |= {first + row: reason for row, reason in piece.damage.items()}
             origins += [replace(o, first_row=first + o.first_row, start=start + o.start) for o in piece.origins]
@@ -77,8 +90,12 @@ class EncodedRows:
 
     def __init__(self, format: Framing, pieces: Sequence[Piece], picks: NDArray[np.int64] | None = None) -> None:
         self._format, self._pieces = format, pieces
-        self._firsts = list(itertools.accumulate((len(piece.spans) for piece in pieces), initial=0))
         self._picks = np.arange(self._firsts[-1]) if picks is None else picks
+
+    @functools.cached_property
+    def _firsts(self) -> list[int]:
+        """The number of each piece's first row, and then the number of rows in all."""
+        return list(itertools.accumulate((len(piece.spans) for piece in self._pieces), initial=0))
 
     def __len__(self) -> int:
         return len(self._picks)
@@ -88,19 +105,23 @@ class EncodedRows:
 
     def native(self) -> native.Rows:
         """The rows for the kernel. There must be no damage among them."""
-        data, spans = [piece.data for piece in self._pieces], [piece.spans for piece in self._pieces]
-        return native.Rows(data, spans, self._picks, *self._format.margins)
+        return native.Rows(tuple([piece.for_kernel for piece in self._pieces]), self._picks, *self._format.margins)
 
     def damage(self) -> dict[int, str]:
-        reasons = {first + row: why for first, piece in self._numbered() for row, why in piece.damage.items()}
-        if not reasons:
+        """Why each damaged row is damaged."""
+        if not [piece for piece in self._pieces if piece.damage]:
             return {}
+        reasons = {first + row: why for first, piece in self._numbered() for row, why in piece.damage.items()}
         rows = np.flatnonzero(np.isin(self._picks, list(reasons))).tolist()
         return {row: reasons[self._picks[row]] for row in rows}
 
     def intact(self) -> "EncodedRows":
         damage = self.damage()
         return self.take(np.delete(np.arange(len(self)), list(damage))) if damage else self
+
+    def layouts(self) -> set[Any]:
+        """The distinct `Head.layout`s of the pieces."""
+        return set().union(*[piece.layouts for piece in self._pieces])
 
     def origins(self) -> list[Origin]:
         """Where all rows of the pieces came from, picked or not."""

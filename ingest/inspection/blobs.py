@@ -9,7 +9,7 @@ from typing import Any
 import PIL.Image
 from google.protobuf import empty_pb2, message, unknown_fields
 
-from ingest.decode.tensors import DTYPE_NUMBERS
+from ingest.schema.decoded import DTYPE_NUMBERS
 
 _IMAGE_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF")
 

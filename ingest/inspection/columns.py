@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from ingest.decode.decoder import Decoder
 from ingest.errors import SchemaError
 from ingest.formats.base import Format
-from ingest.formats.example_parser import OTHER_PAYLOADS
-from ingest.formats.examples import Examples
-from ingest.formats.tfrecord import Records
+from ingest.formats.tfrecord.examples import Examples
+from ingest.formats.tfrecord.framing import Records
+from ingest.formats.tfrecord.parser import OTHER_PAYLOADS
 from ingest.schema.schema import Schema, selected
 from ingest.sources.files import FileSource
 from ingest.sources.inference import Inferred

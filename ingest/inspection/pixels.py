@@ -8,6 +8,7 @@ import PIL.Image
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ingest.decode.columns import column_decoder
 from ingest.inspection.blobs import recognise
 from ingest.inspection.values import by, is_list
 from ingest.limits import Limits
@@ -94,7 +95,7 @@ def _from_bytes(data: bytes, shape: tuple[int, ...] | None, dtype: str | None, l
 
 
 def _decoded(feature: Feature, data: bytes, shape: tuple[int, ...] | None, limits: Limits) -> PIL.Image.Image:
-    column, reasons = feature.decode(pa.array([data], pa.large_binary()), limits)
+    column, reasons = column_decoder(feature, limits)(pa.array([data], pa.large_binary()), None)
     if reasons:
         raise NoImage(reasons[0])
     return as_image(column[0], shape, None, limits)

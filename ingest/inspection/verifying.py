@@ -11,7 +11,7 @@ from ingest.decode.decoder import Decoder
 from ingest.engine.protocol import Engine
 from ingest.errors import DataError, SchemaError, reason_of
 from ingest.formats.rows import EncodedRows
-from ingest.formats.tfrecord import TFRecord
+from ingest.formats.tfrecord.framing import TFRecord
 from ingest.inspection.columns import unparsed
 from ingest.progress import Progress
 from ingest.sources.files import FileSource

@@ -1,4 +1,3 @@
-from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -18,18 +17,15 @@ def allocate(size: int, /) -> _Bytes:
 
 def release_spare_memory() -> None: ...
 
-class Rows:
-    """Encoded rows. `picks` count through all `spans` (start, size); `prefix` and `suffix` bytes are cut off."""
+class Piece:
+    """Loaded bytes, and the start and size of each row in them."""
 
-    def __init__(
-        self,
-        buffers: Sequence[_Bytes],
-        spans: Sequence[NDArray[np.uint32]],
-        picks: _Indexes,
-        prefix: int,
-        suffix: int,
-        /,
-    ) -> None: ...
+    def __init__(self, data: _Bytes, spans: NDArray[np.uint32], /) -> None: ...
+
+class Rows:
+    """Encoded rows. `picks` number the rows of all pieces in turn. Each row loses `prefix` and `suffix` bytes."""
+
+    def __init__(self, pieces: tuple[Piece, ...], picks: _Indexes, prefix: int, suffix: int, /) -> None: ...
     def __len__(self) -> int: ...
     def __getitem__(self, row: int, /) -> bytes: ...
     def join(self) -> tuple[_Bytes, _Indexes]:

@@ -16,6 +16,7 @@ class Purpose(IntEnum):
     ROWS = 3
     MIX = 4
     TRANSFORM = 5
+    IMAGES = 6
 
 
 def derive(key: int, *numbers: int) -> int:

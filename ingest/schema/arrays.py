@@ -1,4 +1,4 @@
-"""Arrow arrays over the kernel's buffers, without copying their values."""
+"""Builds Arrow arrays over NumPy buffers, without copying their values."""
 
 import math
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ def validity(size: int, absent: NDArray[np.int64] | None) -> pa.Buffer | None:
 
 
 def number_array(kind: pa.DataType, values: NDArray[Any], valid: pa.Buffer | None = None) -> pa.Array:
-    """`values` must be as wide as `kind`, but for bools, which may be any ints."""
+    """`values` must be as wide as `kind`. Bools are the exception: any whole numbers will do."""
     data = np.packbits(values, bitorder="little") if pa.types.is_boolean(kind) else values
     return pa.Array.from_buffers(kind, len(values), [valid, pa.py_buffer(data)])
 
@@ -56,6 +56,18 @@ def record_batch(columns: Sequence[pa.Array], schema: pa.Schema, size: int) -> p
     if not columns:
         return pa.record_batch([pa.nulls(size)], names=[""]).select([])
     return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def items_not_text(items: pa.Array) -> list[int]:
+    """The indexes of the strings that are not UTF-8."""
+    try:
+        items.validate(full=True)
+    except pa.ArrowInvalid:
+        values = items.cast(pa.large_binary()).to_pylist()
+        return [
+            index for index, value in enumerate(values) if value and value.decode(errors="ignore").encode() != value
+        ]
+    return []
 
 
 def _narrow(offsets: NDArray[np.int64]) -> pa.Buffer:

@@ -1,5 +1,6 @@
 """The schema file format, as plain data. See docs/schemas.md."""
 
+import dataclasses
 import inspect
 import re
 from collections.abc import Mapping
@@ -9,6 +10,8 @@ import pyarrow as pa
 
 from ingest.advice import message_of
 from ingest.errors import SchemaError, UsageError
+from ingest.schema import decoded, ids, ranges, stack  # noqa: F401 (Importing a feature type registers it.)
+from ingest.schema.crops import CROP_TYPES, CenterCrop, RandomCrop
 from ingest.schema.features import FEATURE_TYPES, Feature, Fixed
 from ingest.schema.nested import Nested, description
 
@@ -22,7 +25,7 @@ def to_document(schema: Mapping[str, Feature]) -> dict[str, Any]:
 
 
 def from_document(document: Any, file: str | None) -> dict[str, Feature]:
-    """Also takes the features alone, with no version, as people write them by hand."""
+    """Read a schema file's content. People who write one by hand may give the features alone, with no version."""
     if isinstance(document, dict) and isinstance(version := _number(document.get("version")), int | float):
         if version != VERSION:
             raise SchemaError(f"this is schema version {version}; this ingest reads {VERSION}: upgrade it", file=file)
@@ -47,6 +50,9 @@ def _plain(value: Any) -> Any:
         return [_plain(each) for each in value]
     if isinstance(value, pa.DataType):
         return description(value)
+    if isinstance(value, RandomCrop | CenterCrop):
+        name = next(name for name, kind in CROP_TYPES.items() if isinstance(value, kind))
+        return {"type": name, **{field: _plain(each) for field, each in dataclasses.asdict(value).items()}}
     if not isinstance(value, Feature):
         # Dates, times and decimals are written as text, which casts back to them.
         return value if isinstance(value, str | bytes | int | float | None) else str(value)
@@ -72,12 +78,27 @@ def _feature(entry: Any, depth: int) -> Feature:
             continue
         if argument == "feature" or (argument == "dtype" and (isinstance(value, dict) or _names_a_type(value))):
             arguments[argument] = _feature(value, depth + 1)
+        elif argument == "crop" and value is not None:
+            arguments[argument] = _crop(value)
         elif isinstance(value, dict) or _is_too_large(value):
             raise SchemaError(f"{argument!r} must be one value or a list of values")
         elif argument in ("shape", "size"):
             arguments[argument] = _sizes(value)
-        elif argument in ("start", "stop"):
+        elif argument in ("start", "stop", "buckets", "oov_buckets"):
             arguments[argument] = _number(value)
+    return _construct(kind, name, arguments)
+
+
+def _crop(entry: Any) -> RandomCrop | CenterCrop:
+    arguments = {key.lower(): value for key, value in entry.items()} if isinstance(entry, dict) else {"type": entry}
+    name = arguments.pop("type", None)
+    kind = CROP_TYPES.get(name.lower().removesuffix("crop").rstrip("_- ")) if isinstance(name, str) else None
+    if kind is None or _is_too_large(arguments):
+        raise SchemaError("crop is random or center, or a mapping such as {type: center, fraction: 0.875}")
+    return _construct(kind, name, arguments)
+
+
+def _construct(kind: Any, name: Any, arguments: dict[str, Any]) -> Any:
     try:
         inspect.signature(kind).bind(**arguments)
     except TypeError as error:
@@ -103,7 +124,7 @@ def _names_a_type(entry: Any) -> bool:
 
 
 def _is_too_large(value: Any) -> bool:
-    """Aliases let a few lines of YAML stand for billions of values, or for a list that holds itself."""
+    """Whether YAML aliases have made a few lines stand for millions of values, or for a list that holds itself."""
     lists, count = [value], 0
     while lists and count <= 1 << 22:
         if isinstance(each := lists.pop(), list | dict):

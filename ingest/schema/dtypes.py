@@ -10,7 +10,11 @@ import pyarrow as pa
 
 from ingest.errors import SchemaError
 
+TEXT_OR_INTEGER = "text or integer"
+"""What `Hashed` and `Lookup` ask of a parser: `large_binary` values, in which whole numbers are decimal text."""
+
 _SPELLINGS = {
+    TEXT_OR_INTEGER: "large_binary",
     "float": "float32",
     "double": "float64",
     "halffloat": "float16",
@@ -26,6 +30,8 @@ _SPELLINGS = {
 
 def dtype_name(dtype: Any) -> str:
     """The one name for a type that is given by any name, or as an Arrow, NumPy, TensorFlow or Python type."""
+    if isinstance(dtype, str) and dtype == TEXT_OR_INTEGER:
+        return dtype
     if isinstance(dtype, type | np.dtype):
         dtype = np.dtype(dtype).name
     elif not isinstance(dtype, str | pa.DataType) and isinstance(name := getattr(dtype, "name", None), str):

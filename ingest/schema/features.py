@@ -12,14 +12,12 @@ import pyarrow as pa
 from ingest import advice
 from ingest.arguments import whole_number
 from ingest.errors import SchemaError
-from ingest.limits import Limits
-from ingest.schema.arrays import shaped_array
-from ingest.schema.dtypes import arrow_type, dtype_name, shaped
+from ingest.schema.dtypes import TEXT_OR_INTEGER, arrow_type, dtype_name, shaped
 
-_MOST_VALUES = 2**31 - 1  # Arrow's longest fixed-size list
+_MAX_VALUES = 2**31 - 1  # Arrow's longest fixed-size list
 
 FEATURE_TYPES: dict[str, type["Feature"]] = {}
-"""By their names in schema files."""
+"""The feature types, by their names in schema files."""
 
 
 class Feature(ABC):
@@ -28,8 +26,8 @@ class Feature(ABC):
     key: str | None
     """The name in the records, where it is not the column's."""
 
-    def __init_subclass__(cls) -> None:
-        if not cls.__name__.startswith("_"):
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        if not abstract:
             FEATURE_TYPES[cls.__name__.lower()] = cls
 
     @property
@@ -37,12 +35,8 @@ class Feature(ABC):
     def arrow_type(self) -> pa.DataType: ...
 
     def stored(self) -> "Feature":
-        """What a parser must read for `decode` to work on."""
+        """The feature that a parser must read, so that this one can be decoded from it."""
         return self
-
-    def decode(self, column: pa.Array, limits: Limits) -> tuple[pa.Array, dict[int, str]]:
-        """The final column from the stored one, and why each bad row is bad. Bad rows may hold anything."""
-        return column, {}
 
     def decoded_bytes(self, record_bytes: float) -> float:
         """About how large a row of this column is, where that may be more than its share of the record."""
@@ -60,6 +54,7 @@ class Feature(ABC):
         return f"{type(self).__name__}({', '.join(arguments)})"
 
     def _settle(self, **values: Any) -> None:
+        """Replace fields of this frozen object by their checked and normalised values."""
         for name, value in values.items():
             object.__setattr__(self, name, value)
         if not isinstance(self.key, str | None):
@@ -77,8 +72,8 @@ def as_shape(shape: Any) -> tuple[int, ...]:
         sizes = tuple(whole_number("size", size) for size in (shape if np.iterable(shape) else [shape]))
     except ValueError:
         raise SchemaError(f"a shape is a list of whole numbers, not {shape!r}; use Ragged for any length") from None
-    if math.prod(sizes) > _MOST_VALUES:
-        raise SchemaError(f"the shape {sizes} holds more than {_MOST_VALUES} values")
+    if math.prod(sizes) > _MAX_VALUES:
+        raise SchemaError(f"the shape {sizes} holds more than {_MAX_VALUES} values")
     return sizes
 
 
@@ -89,7 +84,7 @@ def as_flag(name: str, value: Any) -> bool:
 
 
 def as_default(default: Any, dtype: str, shape: tuple[int, ...]) -> Any:
-    """`default` as one Python value or a flat tuple of them, if it fits."""
+    """Check that `default` fits, and return it as one Python value or a flat tuple of them."""
     if default is None:
         return None
     count = math.prod(shape)
@@ -97,13 +92,28 @@ def as_default(default: Any, dtype: str, shape: tuple[int, ...]) -> Any:
     try:
         if len(values) not in (1, count) or None in values:
             raise ValueError(f"it must be one value or {count}")
+        if dtype == TEXT_OR_INTEGER:
+            return _as_tokens(values)
         given, kind = pa.array(values, pa.uint64() if dtype == "uint64" else None), arrow_type(dtype)
         values = given.cast(kind).to_pylist()
     except (ValueError, TypeError, OverflowError, NotImplementedError) as error:
         raise SchemaError(f"the default {default!r:.80} does not fit {dtype}: {error}") from None
     if pa.types.is_floating(kind) and pa.types.is_floating(given.type):
-        values = given.to_pylist()  # as written, not as rounded
+        values = given.to_pylist()  # Keep them as they were written, and not rounded to the type.
     return values[0] if len(values) == 1 else tuple(values)
+
+
+def token_bytes(value: str | bytes | int) -> bytes:
+    """The bytes that stand for a value of the type `TEXT_OR_INTEGER`."""
+    return value if isinstance(value, bytes) else str(value).encode()
+
+
+def _as_tokens(values: list[Any]) -> Any:
+    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+    if not all(type(value) in (str, bytes, int) for value in values):
+        raise TypeError("it must be text, bytes or a whole number")
+    tokens = tuple(str(value) if isinstance(value, int) else value for value in values)
+    return tokens[0] if len(tokens) == 1 else tokens
 
 
 @dataclass(frozen=True, repr=False)
@@ -138,21 +148,25 @@ class Ragged(Feature):
     """Any number of values in each row, as `tf.io.RaggedFeature`. Absent is null, and empty is `[]`.
 
     With a `shape`, the values are cut into items of that shape, as in `Ragged("float32", (4,))` for boxes.
-    `dtype` may also be a feature that decodes each value, as in `Ragged(Image())`.
+    `dtype` may also be a feature that decodes each value, as in `Ragged(Image())` or `Ragged(Hashed(1000))`.
+    With `default=[]`, an absent list is an empty one.
     """
 
     dtype: Any
     shape: tuple[int, ...] = ()
     _: KW_ONLY
+    default: Any = None
     key: str | None = None
 
     def __post_init__(self) -> None:
-        self._settle(shape=as_shape(self.shape))
+        if self.default is not None and not (isinstance(self.default, list | tuple) and not self.default):
+            raise SchemaError(f"the default of Ragged can only be the empty list, [], not {self.default!r:.80}")
+        self._settle(shape=as_shape(self.shape), default=None if self.default is None else ())
         if 0 in self.shape or (self.shape and isinstance(self.dtype, Feature)):
             raise SchemaError(f"Ragged cannot cut {self.dtype!r} into items of shape {self.shape}")
         if not isinstance(self.dtype, Feature):
             self._settle(dtype=dtype_name(self.dtype))
-        elif isinstance(self.dtype, Ragged | Steps) or self.dtype.stored() == self.dtype:
+        elif not isinstance(self.dtype.stored(), Fixed) or self.dtype.stored() == self.dtype:
             raise SchemaError(f"Ragged takes a value type, not {self.dtype!r}; for a feature list, use Steps")
 
     @property
@@ -160,12 +174,8 @@ class Ragged(Feature):
         return pa.list_(shaped(as_feature(self.dtype).arrow_type, self.shape))
 
     def stored(self) -> Feature:
-        return replace(self, dtype="large_binary" if isinstance(self.dtype, Feature) else self.dtype, shape=())
-
-    def decode(self, column: pa.Array, limits: Limits) -> tuple[pa.Array, dict[int, str]]:
-        if self.shape:
-            return _cut_into_items(column, self.shape)
-        return _decode_items(self.dtype, column, limits) if isinstance(self.dtype, Feature) else (column, {})
+        item: Any = as_feature(self.dtype).stored()
+        return Ragged(item.dtype, key=self.key)
 
     def decoded_bytes(self, record_bytes: float) -> float:
         return _decoded_list_bytes(as_feature(self.dtype), record_bytes)
@@ -198,45 +208,12 @@ class Steps(Feature):
     def stored(self) -> Feature:
         return replace(self, feature=self.feature.stored(), required=False)
 
-    def decode(self, column: pa.Array, limits: Limits) -> tuple[pa.Array, dict[int, str]]:
-        absent = np.flatnonzero(column.is_null()).tolist() if self.required and column.null_count else []
-        column, reasons = _decode_items(self.feature, column, limits)
-        reason = "the feature list is absent; for null, pass allow_missing=True, or Steps without required=True"
-        return column, reasons | dict.fromkeys(absent, reason)
-
     def decoded_bytes(self, record_bytes: float) -> float:
         return _decoded_list_bytes(self.feature, record_bytes)
 
 
 def _decoded_list_bytes(item: Feature, record_bytes: float) -> float:
+    if isinstance(item, Fixed) or item.stored() == item or getattr(item.stored(), "dtype", None) == TEXT_OR_INTEGER:
+        return 4
     # The number of items is not known ahead, so suppose that decoding makes a record 16 times as large.
-    return (
-        4
-        if isinstance(item, Fixed) or item.stored() == item
-        else max(item.decoded_bytes(record_bytes), 16 * record_bytes)
-    )
-
-
-def _cut_into_items(column: pa.Array, shape: tuple[int, ...]) -> tuple[pa.Array, dict[int, str]]:
-    count, lengths, values = math.prod(shape), np.diff(column.offsets), column.flatten()
-    misfits = lengths % count != 0
-    reasons = {
-        row: f"it has {lengths[row]} values, which do not make whole items of shape {shape}"
-        for row in np.flatnonzero(misfits).tolist()
-    }
-    if reasons:
-        values = values.filter(np.repeat(~misfits, lengths))
-    items = shaped_array(shaped(values.type, shape), values, shape, len(values) // count)
-    offsets = np.append(0, np.cumsum(np.where(misfits, 0, lengths // count))).astype(np.int32)
-    return pa.ListArray.from_arrays(offsets, items, mask=column.is_null() if column.null_count else None), reasons
-
-
-def _decode_items(item: Feature, column: pa.Array, limits: Limits) -> tuple[pa.Array, dict[int, str]]:
-    items, reasons = item.decode(column.values, limits)
-    offsets = column.offsets.to_numpy()
-    bad_rows: dict[int, str] = {}
-    for index, reason in sorted(reasons.items()):
-        row = int(np.searchsorted(offsets, index, "right")) - 1
-        bad_rows.setdefault(row, f"item {index - offsets[row]}: " + reason)
-    nulls = column.is_null() if column.null_count else None
-    return pa.ListArray.from_arrays(column.offsets, items, mask=nulls), bad_rows
+    return max(item.decoded_bytes(record_bytes), 16 * record_bytes)

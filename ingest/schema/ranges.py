@@ -12,7 +12,7 @@ from ingest.schema.dtypes import arrow_type, dtype_name, shaped
 from ingest.schema.features import Feature, as_default
 
 
-class _Range(Feature):
+class _Range(Feature, abstract=True):
     key = None
     dtype: Any
     default: Any

@@ -12,8 +12,8 @@ from ingest.decode.decoder import Decoder
 from ingest.engine.protocol import Engine
 from ingest.errors import IngestWarning, UsageError
 from ingest.formats.detection import resolve_format
-from ingest.formats.examples import Examples
 from ingest.formats.proto.format import Messages
+from ingest.formats.tfrecord.examples import Examples
 from ingest.limits import Limits
 from ingest.plan import blocks
 from ingest.schema.schema import Schema, as_schema

@@ -9,6 +9,7 @@ from support.records import blobs, example, field, floats, varint, write
 
 import ingest
 from ingest import Ragged, Raw, Steps, Tensor
+from ingest.decode.columns import column_decoder
 
 # TensorFlow's number, and the field that lists the values.
 DTYPES = {
@@ -55,7 +56,7 @@ def test_raw_shapes(read):
 
 def test_raw_shares_the_parsed_bytes():
     stored = pa.array([b"abcd", b"efgh"], pa.large_binary())
-    column, _ = Raw("int16", (2,)).decode(stored, ingest.Limits())
+    column, _ = column_decoder(Raw("int16", (2,)), ingest.Limits())(stored, None)
     assert column.storage.values.buffers()[1].address == stored.buffers()[2].address
 
 

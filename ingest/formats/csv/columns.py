@@ -1,18 +1,14 @@
-"""One feature: what to ask of the kernel, and the array that its buffers make."""
+"""Describes one feature of a schema to the kernel's CSV parser."""
 
-from typing import Any
-
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from ingest.errors import SchemaError
 from ingest.native import csv as kernel
 from ingest.native.csv import Family
-from ingest.schema import arrays
 from ingest.schema.dtypes import arrow_type, is_bytes_or_text, is_text
 from ingest.schema.features import Feature, Fixed
 from ingest.schema.ranges import Columns, Rest
+from ingest.schema.stack import Stack
 
 _SCALES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _FAMILIES = [
@@ -34,15 +30,15 @@ _FAMILIES = [
 
 class Column:
     def __init__(self, name: str, feature: Feature, inferred: bool) -> None:
-        assert isinstance(feature, Fixed | Columns | Rest)
+        assert isinstance(feature, Fixed | Columns | Rest | Stack)
         self.name, self.feature, self.inferred = name, feature, inferred
-        self._type, self._whole_type = arrow_type(feature.dtype), feature.arrow_type
+        self._type = arrow_type(feature.dtype)
         self._width = None if isinstance(feature, Fixed) else feature.width()
         family = next((family for is_of, family in _FAMILIES if is_of(self._type)), None)
         if family is None:
             raise SchemaError(f"a CSV cell cannot be read as {feature.dtype}", feature=name)
         self.family = family
-        # float16 is rounded from float64 afterwards.
+        # The kernel reads a float16 as a float64 of 5 digits, and then rounds it.
         self._is_half = pa.types.is_float16(self._type)
 
     def spec(self) -> kernel.ColumnSpec:
@@ -52,7 +48,12 @@ class Column:
         if family in (Family.TIME, Family.TIMESTAMP, Family.ZONED):
             scale = _SCALES[kind.unit]
         nullable, fill = self.feature.nullable or family is Family.NULL, self._fill(kind, size)
-        return kernel.ColumnSpec(family, size, digits, scale, self._width or 1, nullable, self.inferred, fill)
+        count, is_list, large = (
+            self._width or 1,
+            self._width is not None,
+            kind in (pa.large_binary(), pa.large_string()),
+        )
+        return kernel.ColumnSpec(family, size, digits, scale, count, nullable, self.inferred, fill, is_list, large)
 
     def _fill(self, kind: pa.DataType, size: int) -> list[bytes]:
         if (default := self.feature.default) is None:
@@ -63,18 +64,3 @@ class Column:
         if self.family is Family.BOOLEAN:
             return [bytes([value]) for value in values]
         return [pa.array([value], kind).buffers()[1].to_pybytes()[:size] for value in values]
-
-    def array(self, rows: int, values: NDArray[np.uint8], offsets: Any, nulls: NDArray[np.int64] | None) -> pa.Array:
-        """The column, from the buffers of `Column` in csv.h."""
-        size = rows * (self._width or 1)
-        valid = arrays.validity(size, nulls)
-        if self.family is Family.NULL:
-            array = pa.nulls(size)
-        elif self.family >= Family.TEXT:
-            array = arrays.bytes_array(self._type, values, offsets, valid)
-        elif self.family is Family.BOOLEAN:
-            array = arrays.number_array(self._type, values, valid)
-        else:
-            data = values.view(np.float64).astype(np.float16) if self._is_half else values
-            array = pa.Array.from_buffers(self._type, size, [valid, pa.py_buffer(data)])
-        return array if self._width is None else arrays.shaped_array(self._whole_type, array, [self._width], rows)

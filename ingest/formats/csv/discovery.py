@@ -109,6 +109,6 @@ def _first_rows(format: CsvFormat, opened: _Opened) -> Iterator[tuple[native.Row
         data = np.frombuffer(text + bytes(native.PADDING), np.uint8)
         frames = format.frame(data[: len(text)], 0, len(text), len(text) < room, head)
         intact = np.delete(np.arange(len(frames.spans)), list(frames.damage))
-        yield native.Rows([data], [frames.spans], intact, 0, 0), Layout.decode(head.layout)
+        yield native.Rows((native.Piece(data, frames.spans),), intact, 0, 0), Layout.decode(head.layout)
         if (room := room - len(text)) <= 0:
             break

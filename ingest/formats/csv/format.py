@@ -35,6 +35,7 @@ class CsvFormat(Conventions, Lines):
     header_doubt: str | None
 
     name = "csv"
+    reads_stacks = True
 
     @property
     def encoding(self) -> str | None:

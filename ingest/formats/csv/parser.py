@@ -1,4 +1,4 @@
-"""Rows of CSV to a record batch."""
+"""Parses rows of CSV into a record batch."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,9 +15,9 @@ from ingest.formats.csv.conventions import Conventions
 from ingest.formats.csv.dialect import Layout
 from ingest.formats.csv.names import positions_of
 from ingest.formats.csv.schemas import sources_of
+from ingest.formats.kernel_batches import BatchImporter, reporting_overflow
 from ingest.formats.rows import EncodedRows
 from ingest.native import csv as kernel
-from ingest.schema import arrays
 from ingest.schema.schema import Schema
 
 _MOST_PLANS = 1024
@@ -25,10 +25,12 @@ _MOST_PLANS = 1024
 
 def layouts_of(rows: EncodedRows) -> tuple[list[str], NDArray[np.int64] | None]:
     """The distinct `Head.layout`s and, where there are several, which one each row has."""
+    if len(distinct := rows.layouts()) <= 1:
+        return list(distinct), None
     numbers: dict[str, int] = {}
     origins = rows.origins()
     of_origin = [numbers.setdefault(origin.head.layout, len(numbers)) for origin in origins]
-    return list(numbers), np.array(of_origin, np.int64)[rows.origin_indexes()] if len(numbers) > 1 else None
+    return list(numbers), np.array(of_origin, np.int64)[rows.origin_indexes()]
 
 
 @dataclass(frozen=True)
@@ -49,13 +51,15 @@ class CsvParser:
         self._columns = [
             Column(name, feature, inferred and name not in format.defaults) for name, feature in schema.items()
         ]
-        self._specs = [column.spec() for column in self._columns]
         self._slots = [
             (column, source)
             for column in self._columns
             for source in sources_of(column.name, column.feature, format.names)
         ]
-        self._dialect, self._notation = format.dialect.native(), format.notation.native()
+        self._dialect = format.dialect.native()
+        specs = [column.spec() for column in self._columns]
+        self._kernel = kernel.Parser(self._dialect, specs, format.notation.native())
+        self._import = BatchImporter(schema.to_arrow())
         self._plans: dict[str, _Plan] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -65,11 +69,9 @@ class CsvParser:
         layouts, layout_of_row = layouts_of(rows)
         plans = [self._plan(layout) for layout in layouts or [Layout().encode()]]
         encoded, size = rows.native(), len(rows)
-        buffers, faults = kernel.parse(
-            encoded, self._dialect, [plan.native for plan in plans], layout_of_row, self._specs, self._notation
-        )
-        columns = [column.array(size, *each) for column, each in zip(self._columns, buffers, strict=True)]
-        batch = arrays.record_batch(columns, self._schema.to_arrow(), size)
+        with reporting_overflow():
+            columns, faults = self._kernel.parse(encoded, [plan.native for plan in plans], layout_of_row)
+        batch = self._import(columns, size)
         found = {
             row: self._problem(encoded[row], plans[0 if layout_of_row is None else layout_of_row[row]], problem, slot)
             for row, problem, slot in faults
@@ -87,7 +89,7 @@ class CsvParser:
         if (plan := self._plans.get(encoded)) is None:
             layout, wanted = Layout.decode(encoded), [source for _, source in self._slots]
             names = self._format.names_in(layout)
-            # Through the first file's names, so that `Unit` is not taken for a missing `UNIT`.
+            # Names are matched to the first file's first, so that this file's `Unit` is not taken for a missing `UNIT`.
             known = self._format.names
             wanted = [
                 known[at] if at >= 0 else name for name, at in zip(wanted, positions_of(wanted, known), strict=True)

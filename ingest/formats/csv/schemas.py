@@ -11,15 +11,17 @@ from ingest.errors import SchemaError
 from ingest.formats.csv.names import positions_of
 from ingest.schema.dtypes import arrow_type, is_bytes_or_text
 from ingest.schema.features import Feature, Fixed
+from ingest.schema.ids import Ids
 from ingest.schema.ranges import Columns, Rest
 from ingest.schema.schema import Schema, given_arrow, some_names
+from ingest.schema.stack import Stack
 
 
 def sources_of(name: str, feature: Feature, names: Sequence[str]) -> Sequence[str]:
     """The names of the columns that a completed feature reads."""
     if isinstance(feature, Columns):
         return names[feature.start : feature.stop]
-    if isinstance(feature, Rest):
+    if isinstance(feature, Rest | Stack):
         return feature.names or ()
     return [name if feature.key is None else feature.key]
 
@@ -65,15 +67,15 @@ def _checked(name: str, feature: Feature, width: int) -> Feature:
             raise SchemaError(advice.given_feature(feature) + f" holds none of the {width} columns", feature=name)
         return replace(feature, start=start, stop=stop)
     stored = feature.stored()
-    if not isinstance(feature, Columns | Rest) and not (isinstance(stored, Fixed) and not stored.shape):
+    if not isinstance(feature, Columns | Rest | Stack) and not (isinstance(stored, Fixed) and not stored.shape):
         reason = "a CSV cell holds one value, not " + advice.given_feature(feature) + "; for several, use Columns"
         raise SchemaError(reason, feature=name)
     return feature
 
 
 def _by_position(features: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
-    """With no header, the features take the columns that no range has, in order."""
-    singles = [name for name, feature in features.items() if not isinstance(feature, Columns | Rest)]
+    """In files with no header, give the single-column features the columns that nothing else reads, in order."""
+    singles = [name for name, feature in features.items() if not isinstance(feature, Columns | Rest | Stack)]
     known = set(names)
     unknown = [name for name in singles if sources_of(name, features[name], names)[0] not in known]
     if not unknown:
@@ -94,13 +96,13 @@ def _by_position(features: dict[str, Any], names: Sequence[str]) -> dict[str, An
 
 
 def _with_defaults(feature: Any, defaults: list[Fixed | None]) -> Feature:
-    """The schema decides the type; `record_defaults` fills in a default of the same sort."""
-    if not isinstance(feature, Fixed | Columns | Rest) or feature.default is not None:
+    """Give the feature its default from `record_defaults`, if it has none and both are text or both are not."""
+    if not isinstance(feature, Fixed | Columns | Rest | Stack | Ids) or feature.stored().default is not None:  # type: ignore[attr-defined]
         return feature
     values = [None if each is None else each.default for each in defaults]
-    kind = arrow_type(feature.dtype)
+    kind = arrow_type(feature.stored().dtype)  # type: ignore[attr-defined]
     if not values or pa.types.is_null(kind):
         return feature
     if any(value is None or isinstance(value, str | bytes) != is_bytes_or_text(kind) for value in values):
         return feature
-    return replace(feature, default=values[0] if len(set(values)) == 1 else values)
+    return replace(feature, default=values[0] if len(set(values)) == 1 else values)  # type: ignore[type-var]

@@ -12,9 +12,8 @@ from ingest import advice
 from ingest.bad_row import BadRow
 from ingest.formats.proto.descriptors import SCALARS, is_map, is_repeated
 from ingest.native.protobuf import read_varints, split_fields
-from ingest.schema.arrays import bytes_array, list_array, number_array, validity
+from ingest.schema.arrays import bytes_array, items_not_text, list_array, number_array, validity
 from ingest.schema.dtypes import dtype_name, is_bytes_or_text, is_text
-from ingest.schema.tensor_columns import items_not_text
 
 
 @dataclass(frozen=True)

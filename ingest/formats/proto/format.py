@@ -15,7 +15,7 @@ from ingest.formats.proto.columns import Values
 from ingest.formats.proto.descriptors import MessageType, Path, held_types, is_recursive, is_repeated, struct_of
 from ingest.formats.proto.parser import MessageParser
 from ingest.formats.rows import EncodedRows
-from ingest.formats.tfrecord import TFRecord
+from ingest.formats.tfrecord.framing import TFRecord
 from ingest.limits import Limits
 from ingest.schema.arrow import feature_of
 from ingest.schema.schema import Schema

@@ -6,24 +6,35 @@
 namespace ingest {
 namespace {
 
-std::vector<Bytes> pick_rows(const std::vector<Input<uint8_t>>& buffers, const std::vector<Input<uint32_t>>& spans,
-                             const Input<int64_t>& picks, uint32_t prefix, uint32_t suffix) {
-    if (buffers.size() != spans.size()) throw std::invalid_argument("each buffer needs its spans");
+// Loaded bytes and the (start, size) of each row in them. It is converted from NumPy once, and used by many tasks.
+struct Piece {
+    Input<uint8_t> data;
+    Input<uint32_t> spans;
+};
+
+std::vector<Bytes> pick_rows(const std::vector<const Piece*>& pieces, const Input<int64_t>& picks, uint32_t prefix,
+                             uint32_t suffix) {
     std::vector<uint64_t> firsts{0};
-    for (const auto& list : spans) firsts.push_back(firsts.back() + list.size() / 2);
+    std::vector<const uint32_t*> spans;
+    std::vector<Bytes> buffers;
+    for (const Piece* piece : pieces) {
+        firsts.push_back(firsts.back() + piece->spans.size() / 2);
+        spans.push_back(piece->spans.data());
+        buffers.push_back(bytes_of(piece->data));
+    }
     std::vector<Bytes> rows(picks.size());
     for (size_t i = 0; i < rows.size(); ++i) {
         const auto pick = static_cast<uint64_t>(picks.data()[i]);
         if (pick >= firsts.back()) throw std::out_of_range("no such row");
-        // A binary search without branches: shuffled picks would mispredict each one.
+        // This binary search has no branches, because shuffled picks would mispredict each one.
         size_t owner = 0;
         for (size_t count = spans.size(); count > 1; count -= count / 2)
             owner += (firsts[owner + count / 2] <= pick) * (count / 2);
-        const uint32_t* span = spans[owner].data() + 2 * (pick - firsts[owner]);
+        const uint32_t* span = spans[owner] + 2 * (pick - firsts[owner]);
         const uint64_t start = span[0], size = span[1];
         if (size < uint64_t{prefix} + suffix || start + size + kPadding > buffers[owner].size())
             throw std::out_of_range("a row and its padding must lie inside its buffer");
-        rows[i] = {buffers[owner].data() + start + prefix, buffers[owner].data() + start + size - suffix};
+        rows[i] = {buffers[owner].begin + start + prefix, buffers[owner].begin + start + size - suffix};
     }
     return rows;
 }
@@ -49,19 +60,15 @@ NB_MODULE(_ingest_kernel, module) {
     module.attr("PADDING") = kPadding;
     module.def("use_special_instructions", use_special_instructions);
     module.def("release_spare_memory", release_spare_memory);
-    module.def("allocate", [](size_t size) {
-        Buffer buffer;
-        buffer.reserve(size);
-        buffer.resize(size);
-        return to_array<uint8_t>(std::move(buffer));
-    });
+    module.def("allocate", [](size_t size) { return to_array<uint8_t>(Buffer::of_size(size)); });
 
+    nb::class_<Piece>(module, "Piece").def(nb::init<Input<uint8_t>, Input<uint32_t>>());
     nb::class_<Rows>(module, "Rows")
         .def("__init__",
-             [](Rows* self, std::vector<Input<uint8_t>> buffers, const std::vector<Input<uint32_t>>& spans,
-                const Input<int64_t>& picks, uint32_t prefix, uint32_t suffix) {
-                 auto rows = without_gil([&] { return pick_rows(buffers, spans, picks, prefix, suffix); });
-                 new (self) Rows{std::move(buffers), std::move(rows)};
+             [](Rows* self, const nb::tuple& pieces, const Input<int64_t>& picks, uint32_t prefix, uint32_t suffix) {
+                 std::vector<const Piece*> unwrapped;
+                 for (const nb::handle piece : pieces) unwrapped.push_back(&nb::cast<const Piece&>(piece));
+                 new (self) Rows{pieces, without_gil([&] { return pick_rows(unwrapped, picks, prefix, suffix); })};
              })
         .def("__len__", [](const Rows& self) { return self.rows.size(); })
         .def("__getitem__", [](const Rows& self, size_t row) { return to_bytes(self.rows.at(row).view()); })

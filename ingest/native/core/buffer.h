@@ -18,6 +18,14 @@ public:
     Buffer& operator=(Buffer&& other) noexcept { return swap(other), *this; }
     ~Buffer();
 
+    // A buffer of `size` uninitialised bytes, whose address is never null.
+    static Buffer of_size(size_t size) {
+        Buffer buffer;
+        buffer.reserve(std::max<size_t>(size, 1));
+        buffer.resize(size);
+        return buffer;
+    }
+
     uint8_t* data() const { return data_; }
     size_t size() const { return size_; }
     template <class T>
@@ -26,7 +34,7 @@ public:
     size_t count() const { return size_ / sizeof(T); }
 
     void reserve(size_t capacity);
-    // Room for `bytes` more, which become part of the buffer with `resize`.
+    // Makes room for `bytes` more and says where they go. They become part of the buffer with `resize`.
     uint8_t* room(size_t bytes) {
         if (capacity_ - size_ < bytes) reserve(std::max(size_ + bytes, capacity_ + capacity_ / 2));
         return data_ + size_;

@@ -25,6 +25,11 @@ struct Bytes {
     std::string_view view() const { return {reinterpret_cast<const char*>(begin), size()}; }
 };
 
+inline Bytes bytes_of(std::string_view text) {
+    const auto* begin = reinterpret_cast<const uint8_t*>(text.data());
+    return {begin, begin + text.size()};
+}
+
 // Where a framer found a record.
 struct Span {
     uint32_t start;
@@ -43,7 +48,7 @@ inline uint64_t first_bytes(size_t count) { return ~uint64_t{0} >> (64 - 8 * cou
 
 constexpr uint64_t kHighBits = 0x8080808080808080;
 
-// Shuffled rows lie all over their window, so ask for one while those before it are parsed.
+// Shuffled rows lie all over their window, so parsers load a row into the cache while they work on earlier ones.
 inline void prefetch(Bytes row) {
     const size_t size = row.size() < 1024 ? row.size() : 1024;
     for (size_t at = 0; at < size + 63; at += 64) __builtin_prefetch(row.begin + at);

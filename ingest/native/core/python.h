@@ -8,9 +8,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <memory>
+#include <stdexcept>
 
-#include "core/buffer.h"
+#include "core/shared_buffer.h"
 
 namespace nb = nanobind;
 
@@ -21,7 +21,7 @@ using Input = nb::ndarray<const T, nb::c_contig, nb::device::cpu>;
 
 inline Bytes bytes_of(const Input<uint8_t>& array) { return {array.data(), array.data() + array.size()}; }
 
-// The bytes for a framer, whose spans are 32 bits wide.
+// The bytes of `array`, checked to be few enough for a framer, whose spans are 32 bits wide.
 inline Bytes framable(const Input<uint8_t>& array) {
     if (array.size() > UINT32_MAX) throw nb::value_error("at most 4 GiB can be framed at once");
     return bytes_of(array);
@@ -29,13 +29,31 @@ inline Bytes framable(const Input<uint8_t>& array) {
 
 inline nb::bytes to_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
 
+// A Python object that keeps `buffer` alive.
+inline nb::capsule keeper_of(SharedBuffer buffer) {
+    return nb::capsule(new SharedBuffer(std::move(buffer)),
+                       [](void* pointer) noexcept { delete static_cast<SharedBuffer*>(pointer); });
+}
+
 // A writable NumPy array that owns `buffer`.
 template <class T>
 nb::object to_array(Buffer&& buffer) {
-    buffer.reserve(1);
-    auto* owned = new Buffer(std::move(buffer));
-    nb::capsule owner(owned, [](void* pointer) noexcept { delete static_cast<Buffer*>(pointer); });
-    return nb::cast(nb::ndarray<nb::numpy, T, nb::ndim<1>>(owned->data(), {owned->count<T>()}, owner));
+    const SharedBuffer shared = share(std::move(buffer));
+    return nb::cast(nb::ndarray<nb::numpy, T, nb::ndim<1>>(shared->data(), {shared->count<T>()}, keeper_of(shared)));
+}
+
+// One value of an Arrow column of bytes.
+inline Bytes value_at(const Input<uint8_t>& data, const Input<int64_t>& offsets, size_t index) {
+    const uint64_t start = offsets.data()[index], stop = offsets.data()[index + 1];
+    if (start > stop || stop > data.size()) throw std::out_of_range("offsets must ascend inside the data");
+    return {data.data() + start, data.data() + stop};
+}
+
+inline std::vector<Bytes> values_of(const Input<uint8_t>& data, const Input<int64_t>& offsets) {
+    std::vector<Bytes> values;
+    values.reserve(offsets.size());
+    for (size_t i = 0; i + 1 < offsets.size(); ++i) values.push_back(value_at(data, offsets, i));
+    return values;
 }
 
 template <class Work>
@@ -44,9 +62,9 @@ auto without_gil(Work work) {
     return work();
 }
 
-// Encoded rows picked from several buffers, which it keeps alive. Each is followed by kPadding bytes.
+// Encoded rows picked from several pieces, which it keeps alive. Each row is followed by kPadding readable bytes.
 struct Rows {
-    std::vector<Input<uint8_t>> buffers;
+    nb::tuple pieces;
     std::vector<Bytes> rows;
 };
 

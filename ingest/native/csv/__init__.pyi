@@ -1,4 +1,4 @@
-"""The types are those of `csv.h` and `csv_values.h`. An empty string stands for a character that is not used."""
+"""The types are those of `csv.h` and `values.h`. An empty string stands for a character that is not used."""
 
 from collections.abc import Sequence
 from enum import IntEnum
@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ingest.native import Rows
+from ingest.native.arrow import ExportedColumns
 
 class Blank(IntEnum):
     NONE = 0
@@ -87,6 +88,8 @@ class ColumnSpec:
         nullable: bool,
         inferred: bool,
         fill: Sequence[bytes],
+        is_list: bool,
+        large: bool,
         /,
     ) -> None: ...
 
@@ -99,17 +102,12 @@ def count_lines(data: NDArray[np.uint8], lone_return: bool, /) -> int: ...
 def split(row: bytes, dialect: Dialect, most: int, /) -> list[bytes]:
     """The first `most` cells of one row."""
 
-def parse(
-    rows: Rows,
-    dialect: Dialect,
-    layouts: Sequence[Layout],
-    layout_of_row: NDArray[np.int64] | None,
-    specs: Sequence[ColumnSpec],
-    notation: Notation,
-) -> tuple[
-    list[tuple[NDArray[np.uint8], NDArray[np.int64] | None, NDArray[np.int64] | None]], list[tuple[int, Problem, int]]
-]:
-    """The buffers of each `Column`, and each `Fault`."""
+class Parser:
+    def __init__(self, dialect: Dialect, specs: Sequence[ColumnSpec], notation: Notation, /) -> None: ...
+    def parse(
+        self, rows: Rows, layouts: Sequence[Layout], layout_of_row: NDArray[np.int64] | None
+    ) -> tuple[ExportedColumns, list[tuple[int, Problem, int]]]:
+        """The columns, in which bad rows have a place too, and the fields of each `Fault`."""
 
 def observe(
     rows: Rows, dialect: Dialect, layout: Layout, notation: Notation, /

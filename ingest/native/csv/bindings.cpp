@@ -28,13 +28,13 @@ void make_layout(Layout* self, size_t width, size_t spare, std::vector<int32_t> 
 }
 
 void make_spec(ColumnSpec* self, Family family, size_t width, int digits, int scale, size_t count, bool nullable,
-               bool inferred, const std::vector<nb::bytes>& fill) {
+               bool inferred, const std::vector<nb::bytes>& fill, bool is_list, bool large) {
     const bool is_number = family == Family::integer || family == Family::natural || family == Family::real;
     if (width > (is_number ? 8 : 16) || (width & (width - 1)) || digits > 38 || !count ||
         (family == Family::real && width < 4) || (!width && family != Family::null && family < Family::text) ||
         (family >= Family::date && width > 8) || (fill.size() > 1 && fill.size() != count))
         throw nb::value_error("no such column type");
-    ColumnSpec spec{{family, width, digits, scale}, count, nullable, inferred, {}};
+    ColumnSpec spec{{family, width, digits, scale}, count, nullable, inferred, {}, is_list, large};
     for (const nb::bytes& value : fill) {
         if (family < Family::text && value.size() != width) throw nb::value_error("a fill value has the wrong width");
         spec.fill.push_back(to_string(value));
@@ -69,18 +69,31 @@ Table table_of(const Rows& rows, const Dialect& dialect, const std::vector<Layou
     return {rows.rows, dialect, layouts, layout_of_row ? layout_of_row->data() : nullptr};
 }
 
-nb::object indexes(Buffer&& buffer) { return buffer.size() ? to_array<int64_t>(std::move(buffer)) : nb::none(); }
+// The settings of a schema, converted from Python once.
+struct Parser {
+    Dialect dialect;
+    std::vector<ColumnSpec> specs;
+    Notation notation;
+};
 
-nb::tuple parse_rows(const Rows& rows, const Dialect& dialect, const std::vector<Layout>& layouts,
-                     const Indexes& layout_of_row, const std::vector<ColumnSpec>& specs, const Notation& notation) {
-    const Table table = table_of(rows, dialect, layouts, layout_of_row);
-    auto parsed = without_gil([&] { return parse(table, specs, notation); });
-    nb::list columns, faults;
-    for (Column& column : parsed.columns)
-        columns.append(nb::make_tuple(to_array<uint8_t>(std::move(column.values)), indexes(std::move(column.offsets)),
-                                      indexes(std::move(column.nulls))));
+nb::tuple parse_rows(const Parser& parser, const Rows& rows, const std::vector<const Layout*>& given_layouts,
+                     const Indexes& layout_of_row) {
+    Parsed parsed;
+    auto columns = without_gil([&] {
+        std::vector<Layout> layouts;
+        for (const Layout* layout : given_layouts) {
+            if (!layout) throw nb::value_error("a layout is missing");
+            layouts.push_back(*layout);
+        }
+        parsed = parse(table_of(rows, parser.dialect, layouts, layout_of_row), parser.specs, parser.notation);
+        std::vector<arrow::Array> arrays;
+        for (size_t i = 0; i < parser.specs.size(); ++i)
+            arrays.push_back(to_arrow(std::move(parsed.columns[i]), parser.specs[i], rows.rows.size()));
+        return arrow::ExportedColumns(std::move(arrays));
+    });
+    nb::list faults;
     for (const Fault& fault : parsed.faults) faults.append(nb::make_tuple(fault.row, fault.problem, fault.slot));
-    return nb::make_tuple(columns, faults);
+    return nb::make_tuple(std::move(columns), faults);
 }
 
 nb::tuple observe_rows(const Rows& rows, const Dialect& dialect, const Layout& layout, const Notation& notation) {
@@ -121,8 +134,9 @@ void bind(nb::module_& module) {
         return without_gil([&] { return count_lines(bytes_of(data), lone_return); });
     });
     module.def("split", split_row);
-    module.def("parse", parse_rows, "rows"_a, "dialect"_a, "layouts"_a, "layout_of_row"_a.none(), "specs"_a,
-               "notation"_a);
+    nb::class_<Parser>(module, "Parser")
+        .def(nb::init<Dialect, std::vector<ColumnSpec>, Notation>())
+        .def("parse", parse_rows, "rows"_a, "layouts"_a, "layout_of_row"_a.none());
     module.def("observe", observe_rows);
 }
 

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "core/buffer.h"
+#include "arrow/array.h"
 #include "csv/values.h"
 
 namespace ingest::csv {
@@ -70,13 +70,15 @@ struct Table {
     const int64_t* layout_of_row;  // null where all rows have the first
 };
 
-// It takes the next `count` slots.
+// A column reads the next `count` slots of the layout.
 struct ColumnSpec {
     ValueType type;
     size_t count = 1;
     bool nullable = false;
     bool inferred = false;          // whether to refuse what inference would have kept as text
     std::vector<std::string> fill;  // no default, or one, or `count`: each as the bytes of a value
+    bool is_list = false;           // whether a row is a list of `count` values, and not one value
+    bool large = false;             // whether text has 64-bit offsets
 };
 
 struct Column {
@@ -99,6 +101,8 @@ struct Parsed {
 };
 
 Parsed parse(const Table& table, const std::vector<ColumnSpec>& specs, const Notation& notation);
+
+arrow::Array to_arrow(Column column, const ColumnSpec& spec, size_t rows);
 
 struct Observed {
     Buffer counts;      // int64: for each slot and each Kind, how many cells

@@ -23,6 +23,9 @@ struct ValueType {
     size_t width = 0;  // in bytes
     int digits = 0;    // of a decimal. A real with 5 must fit float16.
     int scale = 0;     // the digits after the point, of a decimal or of seconds
+
+    // A float16 is read as a float64, and rounded afterwards.
+    bool is_half() const { return family == Family::real && width == 8 && digits == 5; }
 };
 
 // The narrowest thing that a cell can be without loss. A "long" integer is one that float64 would round.

@@ -6,20 +6,10 @@
 namespace ingest {
 namespace {
 
-std::vector<Bytes> cut(const Input<uint8_t>& data, const Input<int64_t>& offsets) {
-    std::vector<Bytes> rows;
-    for (size_t i = 1; i < offsets.size(); ++i) {
-        const uint64_t start = offsets.data()[i - 1], stop = offsets.data()[i];
-        if (start > stop || stop > data.size()) throw std::out_of_range("offsets must ascend inside the data");
-        rows.push_back({data.data() + start, data.data() + stop});
-    }
-    return rows;
-}
-
 nb::tuple parse_tensors(const Input<uint8_t>& data, const Input<int64_t>& offsets, int32_t dtype,
                         const std::vector<int64_t>& shape, uint64_t most_bytes, uint64_t most_in_all) {
     const tensor::Spec spec{dtype, shape, most_bytes, most_in_all};
-    auto parsed = without_gil([&] { return tensor::parse(cut(data, offsets), spec); });
+    auto parsed = without_gil([&] { return tensor::parse(values_of(data, offsets), spec); });
     nb::list faults;
     for (const auto& fault : parsed.faults)
         faults.append(nb::make_tuple(fault.row, fault.problem, fault.dtype, fault.shape));
@@ -38,7 +28,7 @@ auto on_valid_wire(Work work) {
 
 nb::list split_fields(const Input<uint8_t>& data, const Input<int64_t>& offsets, const std::vector<uint32_t>& numbers) {
     nb::list fields;
-    for (auto& field : on_valid_wire([&] { return message::split(cut(data, offsets), numbers); }))
+    for (auto& field : on_valid_wire([&] { return message::split(values_of(data, offsets), numbers); }))
         fields.append(nb::make_tuple(to_array<uint8_t>(std::move(field.bytes)),
                                      to_array<int64_t>(std::move(field.offsets)),
                                      to_array<int64_t>(std::move(field.firsts))));

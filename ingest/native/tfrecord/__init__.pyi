@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ingest.native import Rows
+from ingest.native.arrow import ExportedColumns
 
 _Bytes: TypeAlias = NDArray[np.uint8]
-_Indexes: TypeAlias = NDArray[np.int64]
 
 class Damage(Enum):
     LENGTH_CHECKSUM = 0
@@ -45,23 +45,26 @@ class ColumnSpec:
 
     def __init__(
         self,
-        key: str,
+        keys: Sequence[str],
         kind: Kind,
+        width: int,
+        stacked: bool,
         steps: bool,
         count: int,
+        list_sizes: Sequence[int],
         required: bool,
+        nullable: bool,
         fill: Sequence[bytes],
         text: bool,
+        converts_ints: bool,
         least: int,
         most: int,
     ) -> None: ...
 
-_Column: TypeAlias = tuple[_Bytes, _Indexes | None, _Indexes | None, _Indexes | None, _Indexes | None, _Indexes | None]
-
-def parse_examples(
-    rows: Rows, specs: Sequence[ColumnSpec], closed: bool, /
-) -> tuple[list[_Column], list[tuple[int, Problem, str, int, int]]]:
-    """The buffers of each `Column`, and each `Fault`, as in `example.h`."""
+class ExampleParser:
+    def __init__(self, specs: Sequence[ColumnSpec], closed: bool, /) -> None: ...
+    def parse(self, rows: Rows, /) -> tuple[ExportedColumns, list[tuple[int, Problem, str, int, int]]]:
+        """The columns of the good rows, and the fields of each `Fault` in `example.h`."""
 
 def observe_examples(
     rows: Rows, most_features: int, /

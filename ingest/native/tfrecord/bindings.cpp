@@ -16,31 +16,50 @@ nb::tuple frame_records(const Input<uint8_t>& data, size_t start, size_t stop, b
     return nb::make_tuple(to_array<uint32_t>(std::move(framed.spans)), damaged, framed.next, framed.needed);
 }
 
-void make_spec(ColumnSpec* self, const std::string& key, Kind kind, bool steps, int64_t count, bool required,
-               const std::vector<nb::bytes>& fill, bool text, int64_t least, int64_t most) {
-    ColumnSpec spec{key, kind, steps, count, required, {}, text, least, most};
-    const size_t width = kind == Kind::ints ? 8 : kind == Kind::floats ? 4 : 0;
-    for (const nb::bytes& value : fill) {
-        if (width && value.size() != width) throw nb::value_error("a fill value has the wrong width");
-        spec.fill.emplace_back(value.c_str(), value.size());
-    }
-    if (fill.size() != 1 && static_cast<int64_t>(fill.size()) != count) throw nb::value_error("wrong fill count");
+bool is_valid(const ColumnSpec& spec) {
+    const size_t width = spec.width, fills = spec.stacked ? spec.keys.size() : spec.count;
+    size_t listed = 1;
+    for (const size_t size : spec.list_sizes) listed *= size;
+    for (const std::string& value : spec.fill)
+        if (spec.parsed_width() && value.size() != spec.parsed_width()) return false;
+    if (spec.stacked ? spec.keys.empty() || spec.steps || spec.count != 1 || spec.nullable : spec.keys.size() != 1)
+        return false;
+    if (width > 8 || (width & (width - 1)) || (spec.kind == Kind::floats && width < 2)) return false;
+    if (spec.converts_ints && spec.kind != Kind::floats && spec.kind != Kind::bytes) return false;
+    return (spec.fill.size() == 1 || spec.fill.size() == fills) &&
+           (spec.count < 0 ? spec.list_sizes.empty() : listed == static_cast<size_t>(spec.count));
+}
+
+void make_spec(ColumnSpec* self, std::vector<std::string> keys, Kind kind, size_t width, bool stacked, bool steps,
+               int64_t count, std::vector<size_t> list_sizes, bool required, bool nullable,
+               const std::vector<nb::bytes>& fill, bool text, bool converts_ints, int64_t least, int64_t most) {
+    ColumnSpec spec{std::move(keys), kind,     width, stacked, steps,         count, std::move(list_sizes),
+                    required,        nullable, {},    text,    converts_ints, least, most};
+    for (const nb::bytes& value : fill) spec.fill.emplace_back(value.c_str(), value.size());
+    if (!is_valid(spec)) throw nb::value_error("no such column type");
     new (self) ColumnSpec(std::move(spec));
 }
 
-nb::object indexes(Buffer&& buffer) { return buffer.size() ? to_array<int64_t>(std::move(buffer)) : nb::none(); }
+// The columns of a schema, converted from Python once.
+struct ExampleParser {
+    std::vector<ColumnSpec> specs;
+    bool closed;
+};
 
-nb::tuple parse_examples(const Rows& rows, const std::vector<ColumnSpec>& specs, bool closed) {
-    auto parsed = without_gil([&] { return example::parse(rows.rows, specs, closed); });
-    nb::list columns, faults;
-    for (auto& column : parsed.columns)
-        columns.append(nb::make_tuple(to_array<uint8_t>(std::move(column.values)),
-                                      indexes(std::move(column.byte_offsets)), indexes(std::move(column.item_offsets)),
-                                      indexes(std::move(column.row_offsets)), indexes(std::move(column.absent_items)),
-                                      indexes(std::move(column.absent_rows))));
+nb::tuple parse_examples(const ExampleParser& parser, const Rows& rows) {
+    example::Parsed parsed;
+    auto columns = without_gil([&] {
+        parsed = example::parse(rows.rows, parser.specs, parser.closed);
+        const size_t kept = rows.rows.size() - parsed.faults.size();
+        std::vector<arrow::Array> arrays;
+        for (size_t i = 0; i < parser.specs.size(); ++i)
+            arrays.push_back(example::to_arrow(std::move(parsed.columns[i]), parser.specs[i], kept));
+        return arrow::ExportedColumns(std::move(arrays));
+    });
+    nb::list faults;
     for (const auto& fault : parsed.faults)
         faults.append(nb::make_tuple(fault.row, fault.problem, fault.key, fault.column, fault.found));
-    return nb::make_tuple(columns, faults);
+    return nb::make_tuple(std::move(columns), faults);
 }
 
 nb::tuple observe_examples(const Rows& rows, size_t most_features) {
@@ -76,13 +95,15 @@ void bind(nb::module_& module) {
         .value("MISPLACED", Problem::misplaced)
         .value("UNSEEN", Problem::unseen);
     nb::class_<ColumnSpec>(module, "ColumnSpec")
-        .def("__init__", make_spec, "key"_a, "kind"_a, "steps"_a, "count"_a, "required"_a, "fill"_a, "text"_a,
-             "least"_a, "most"_a);
+        .def("__init__", make_spec, "keys"_a, "kind"_a, "width"_a, "stacked"_a, "steps"_a, "count"_a, "list_sizes"_a,
+             "required"_a, "nullable"_a, "fill"_a, "text"_a, "converts_ints"_a, "least"_a, "most"_a);
+    nb::class_<ExampleParser>(module, "ExampleParser")
+        .def(nb::init<std::vector<ColumnSpec>, bool>())
+        .def("parse", parse_examples);
     module.def("frame_records", frame_records);
     module.def("find_record_header", [](const Input<uint8_t>& data, size_t start) {
         return without_gil([&] { return tfrecord::find_header(bytes_of(data), start); });
     });
-    module.def("parse_examples", parse_examples);
     module.def("observe_examples", observe_examples);
 }
 

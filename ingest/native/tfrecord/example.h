@@ -4,29 +4,41 @@
 #include <array>
 #include <string>
 
-#include "core/buffer.h"
+#include "arrow/array.h"
 
 namespace ingest::example {
 
 enum class Kind { none, bytes, floats, ints };  // numbered as the fields of Feature
 enum Section { kContext, kLists };
 
-// An item is one Feature message: a row's, or with `steps` one step of its feature list.
+// How to read one column. An "item" is one Feature message: a row's, one step's, or that of one key of a stack.
 struct ColumnSpec {
-    std::string key;
-    Kind kind;
-    bool steps;
-    int64_t count;                  // values in each item, or -1 for any number
-    bool required;                  // whether an absent item is a fault
-    std::vector<std::string> fill;  // the bytes of each value that stands for an absent item, or of all
-    bool text;
-    int64_t least, most;  // the range of ints; for floats, `most` bounds the finite magnitudes if not 0
+    std::vector<std::string> keys;  // One key, unless `stacked`.
+    Kind kind = Kind::none;
+    size_t width = 0;      // The bytes of a number or of a string's offset in the Arrow array. Bools have 0.
+    bool stacked = false;  // A row is a list with one value from each key.
+    bool steps = false;    // A row is a feature list, with one item for each step.
+    int64_t count = 1;     // The values in each item, or -1 for any number.
+    std::vector<size_t> list_sizes;  // The nested fixed-size lists that an item is cut into, outermost first.
+    bool required = false;           // An absent item is a fault.
+    bool nullable = false;           // An absent item is null.
+    std::vector<std::string> fill;   // The bytes of the values that replace an absent item. One stands for all.
+    bool text = false;               // Bytes must be UTF-8.
+    bool converts_ints = false;      // Ints are accepted too, and become floats or decimal text.
+    int64_t least = INT64_MIN, most = INT64_MAX;  // The range of ints.
+
+    // The bytes of each value while parsing. `to_arrow` narrows them afterwards.
+    size_t parsed_width() const { return kind == Kind::ints ? 8 : kind == Kind::floats ? (width == 8 ? 8 : 4) : 0; }
+    bool is_half() const { return kind == Kind::floats && width == 2; }
 };
 
+// All offsets and indexes are int64.
 struct Column {
     Buffer values;
-    Buffer byte_offsets, item_offsets, row_offsets;  // int64; used by bytes, any count, and steps
-    Buffer absent_items, absent_rows;                // int64 indexes
+    Buffer byte_offsets;  // For bytes: where each value starts, and the end.
+    Buffer item_offsets;  // For any count: the first value of each item, and the end.
+    Buffer row_offsets;   // For steps: the first item of each row, and the end.
+    Buffer null_items, null_rows;
 };
 
 enum class Problem { malformed, absent, wrong_kind, wrong_count, out_of_range, not_text, misplaced, unseen };
@@ -47,6 +59,9 @@ struct Parsed {
 // With `closed`, a feature that no column reads is a fault.
 Parsed parse(const std::vector<Bytes>& rows, const std::vector<ColumnSpec>& specs, bool closed);
 
+arrow::Array to_arrow(Column column, const ColumnSpec& spec, size_t rows);
+
+// What inference has seen of one feature.
 struct Sighting {
     std::string key;
     bool steps = false;

@@ -1,15 +1,11 @@
-#include <cmath>
+// Each record is walked once to note where its features are, and then each column takes its own.
+#include <type_traits>
 
-#include "tfrecord/example_wire.h"
+#include "tfrecord/example_builder.h"
 #include "tfrecord/key_table.h"
 
 namespace ingest::example {
 namespace {
-
-struct Misfit {
-    Problem problem;
-    int64_t found = 0;
-};
 
 // The last value that a row gave for a key in one section.
 struct Slot {
@@ -18,111 +14,7 @@ struct Slot {
     bool wanted = false;
 };
 
-class Builder {
-public:
-    Builder(const ColumnSpec& spec, uint32_t slot) : slot(slot), spec_(spec) {
-        if (spec.kind == Kind::bytes) out.byte_offsets.push<int64_t>(0);
-        if (spec.count < 0) out.item_offsets.push<int64_t>(0);
-        if (spec.steps) out.row_offsets.push<int64_t>(0);
-    }
-
-    // `value` is null where the row has no such key.
-    void add_row(const Bytes* value) {
-        if (!spec_.steps) return value ? add_item(*value) : add_absent();
-        if (value) each_member(*value, [&](Bytes step) { add_item(step); });
-        else out.absent_rows.push<int64_t>(out.row_offsets.count<int64_t>() - 1);
-        out.row_offsets.push<int64_t>(items_);
-    }
-
-    // Drops whatever came after the first `rows` rows.
-    void keep(size_t rows) {
-        items_ = spec_.steps ? cut(out.row_offsets, rows) : rows;
-        const size_t values = spec_.count < 0 ? cut(out.item_offsets, items_) : items_ * spec_.count;
-        out.values.resize(spec_.kind == Kind::bytes ? cut(out.byte_offsets, values) : values * width());
-        drop_from(out.absent_items, items_);
-        drop_from(out.absent_rows, rows);
-    }
-
-    void expect(double growth) {
-        for (Buffer* buffer : {&out.values, &out.byte_offsets, &out.item_offsets, &out.row_offsets})
-            buffer->reserve(static_cast<size_t>(buffer->size() * growth));
-    }
-
-    void blob(Bytes value) {
-        if (spec_.text && !is_utf8(value)) throw Misfit{Problem::not_text};
-        out.values.append(value);
-        out.byte_offsets.push<int64_t>(out.values.size());
-    }
-
-    void floats(Bytes run) {
-        for (const uint8_t* at = run.begin; most_ && at < run.end; at += 4) {
-            const float magnitude = std::fabs(load<float>(at));
-            if (magnitude >= most_ && std::isfinite(magnitude)) throw Misfit{Problem::out_of_range, load<int32_t>(at)};
-        }
-        out.values.append(run);
-    }
-
-    void varints(Bytes run) {
-        auto* const first = reinterpret_cast<int64_t*>(out.values.room(run.size() * 8));
-        int64_t* next = first;
-        wire::each_varint(run, [&next](uint64_t value) { *next++ = static_cast<int64_t>(value); });
-        if (least_ != INT64_MIN)
-            for (const int64_t* value = first; value < next; ++value)
-                if (*value < least_ || *value > most_) throw Misfit{Problem::out_of_range, *value};
-        out.values.resize(out.values.size() + (next - first) * 8);
-    }
-
-    const uint32_t slot;
-    Column out;
-
-private:
-    size_t width() const { return spec_.kind == Kind::ints ? 8 : spec_.kind == Kind::floats ? 4 : 0; }
-
-    size_t value_count() const {
-        if (spec_.kind == Kind::bytes) return out.byte_offsets.count<int64_t>() - 1;
-        return spec_.kind == Kind::ints ? out.values.count<int64_t>() : out.values.count<float>();
-    }
-
-    void add_item(Bytes feature) {
-        const Values values(feature);
-        if (values.kind == Kind::none) return add_absent();
-        if (values.kind != spec_.kind) throw Misfit{Problem::wrong_kind, static_cast<int64_t>(values.kind)};
-        const size_t before = value_count();
-        values.read(*this);
-        const auto count = static_cast<int64_t>(value_count() - before);
-        if (spec_.count < 0) out.item_offsets.push<int64_t>(before + count);
-        else if (count != spec_.count) throw Misfit{Problem::wrong_count, count};
-        ++items_;
-    }
-
-    void add_absent() {
-        if (spec_.required) throw Misfit{Problem::absent};
-        out.absent_items.push<int64_t>(items_++);
-        if (spec_.count < 0) return out.item_offsets.push<int64_t>(value_count());
-        for (int64_t i = 0; i < spec_.count && spec_.kind != Kind::none; ++i) {
-            const std::string& value = spec_.fill[spec_.fill.size() == 1 ? 0 : i];
-            const auto* begin = reinterpret_cast<const uint8_t*>(value.data());
-            out.values.append({begin, begin + value.size()});
-            if (spec_.kind == Kind::bytes) out.byte_offsets.push<int64_t>(out.values.size());
-        }
-    }
-
-    static size_t cut(Buffer& offsets, size_t count) {
-        offsets.resize((count + 1) * 8);
-        return offsets.as<int64_t>()[count];
-    }
-
-    static void drop_from(Buffer& indexes, int64_t first) {
-        while (indexes.size() && indexes.as<int64_t>()[indexes.count<int64_t>() - 1] >= first)
-            indexes.resize(indexes.size() - 8);
-    }
-
-    const ColumnSpec& spec_;
-    const int64_t least_ = spec_.least, most_ = spec_.most;
-    size_t items_ = 0;
-};
-
-// A column of one number per row. Its usual encoding goes straight to its place, past the builder.
+// A column of one number for each row. A number in its usual encoding is written in place, without the builder.
 struct Scalar {
     const Slot* slot;
     const Buffer* values;
@@ -137,9 +29,14 @@ public:
           closed_(closed),
           walker_(std::any_of(specs.begin(), specs.end(), [](const auto& spec) { return spec.steps; })) {
         builders_.reserve(specs.size());
-        for (const ColumnSpec& spec : specs) builders_.emplace_back(spec, keys_.add(spec.key) * 2 + spec.steps);
+        for (const ColumnSpec& spec : specs) {
+            builders_.emplace_back(spec);
+            auto& slots = slots_of_column_.emplace_back();
+            for (const std::string& key : spec.keys) slots.push_back(keys_.add(key) * 2 + spec.steps);
+        }
         slots_.resize(keys_.size() * 2);
-        for (const Builder& builder : builders_) slots_[builder.slot].wanted = true;
+        for (const auto& slots : slots_of_column_)
+            for (const uint32_t slot : slots) slots_[slot].wanted = true;
     }
 
     Parsed parse(const std::vector<Bytes>& rows) {
@@ -149,35 +46,37 @@ public:
             all_bytes += rows[row].size();
             if (row < kTrialRows && trial_bytes < kTrialBytes) trial_rows = row + 1, trial_bytes = all_bytes;
         }
-        sort_columns(rows.size());
+        choose_loops(rows.size());
         for (size_t row = 0; row < rows.size(); ++row) {
             if (row + 2 < rows.size()) prefetch(rows[row + 2]);
             // The first rows tell how large the buffers will be, which spares copying them as they grow.
             if (row == trial_rows)
-                for (const size_t column : others_) builders_[column].expect(1.1 * all_bytes / trial_bytes);
+                for (const size_t column : others_) builders_[column].reserve_times(1.1 * all_bytes / trial_bytes);
             add_row(rows[row], row);
         }
         for (Builder& builder : builders_) {
-            builder.keep(rows.size() - parsed_.faults.size());
+            builder.set_rows(rows.size() - parsed_.faults.size());
             parsed_.columns.push_back(std::move(builder.out));
         }
         return std::move(parsed_);
     }
 
 private:
-    void sort_columns(size_t rows) {
+    // Gives each column to the fastest of the loops in `add_row` that can read it.
+    void choose_loops(size_t rows) {
         for (size_t column = 0; column < specs_.size(); ++column) {
             const ColumnSpec& spec = specs_[column];
             const bool is_int = spec.kind == Kind::ints && spec.least <= 0 && spec.most >= 0;
-            const bool is_float = spec.kind == Kind::floats && !spec.most;
+            const bool is_float = spec.kind == Kind::floats && !spec.is_half();
             if (spec.steps || spec.count != 1 || !(is_int || is_float)) {
                 others_.push_back(column);
                 continue;
             }
-            Builder& builder = builders_[column];
-            builder.out.values.reserve((rows + 16) * (is_int ? 8 : 4));
-            const Scalar scalar{&slots_[builder.slot], &builder.out.values, static_cast<uint64_t>(spec.most), column};
-            (is_int ? ints_ : floats_).push_back(scalar);
+            Buffer& values = builders_[column].out.values;
+            values.reserve((rows * spec.keys.size() + 16) * spec.parsed_width());
+            const Scalar scalar{&slots_[slots_of_column_[column][0]], &values, uint64_t(spec.most), column};
+            if (spec.stacked) stacks_.push_back(column);
+            else (is_int ? ints_ : spec.width == 4 ? floats_ : doubles_).push_back(scalar);
         }
     }
 
@@ -196,41 +95,93 @@ private:
                 slot.row = row;
             });
             if (unseen_.begin) return fail({row, Problem::unseen, std::string(unseen_.view()), -1, 0});
-            for (const Scalar& each : ints_) {
-                uint64_t word;
-                // So many columns at once defeat the processor's own prefetching.
-                __builtin_prefetch(each.values->as<uint64_t>() + kept + 8, 1);
-                if (each.slot->row == row && is_usual_int(each.slot->value, word) &&
-                    (word = wire::squeeze_varint(word)) <= each.most)
-                    each.values->as<uint64_t>()[kept] = word;
-                else
-                    add_unusual(each, row, kept);
+            add_scalars<int64_t>(ints_, row, kept);
+            add_scalars<float>(floats_, row, kept);
+            add_scalars<double>(doubles_, row, kept);
+            for (const size_t column : stacks_) {
+                if (specs_[column].kind == Kind::ints) add_stack<int64_t>(column, row, kept);
+                else if (specs_[column].width == 4) add_stack<float>(column, row, kept);
+                else add_stack<double>(column, row, kept);
             }
-            for (const Scalar& each : floats_) {
-                __builtin_prefetch(each.values->as<uint32_t>() + kept + 16, 1);
-                if (each.slot->row == row && is_usual_float(each.slot->value))
-                    each.values->as<uint32_t>()[kept] = load<uint32_t>(each.slot->value.begin + 4);
-                else
-                    add_unusual(each, row, kept);
-            }
-            for (const size_t column : others_) add_value(column, row);
+            for (const size_t column : others_) add_other(column, row);
         } catch (const wire::Malformed&) {
             fail({row, Problem::malformed, "", -1, 0});
         } catch (const Misfit& misfit) {
-            fail({row, misfit.problem, specs_[column_].key, static_cast<int64_t>(column_), misfit.found});
+            fail({row, misfit.problem, specs_[column_].keys[key_], static_cast<int64_t>(column_), misfit.found});
         }
     }
 
-    __attribute__((noinline)) void add_unusual(const Scalar& scalar, size_t row, size_t kept) {
-        builders_[scalar.column].keep(kept);  // It has not counted the rows that went past it.
-        add_value(scalar.column, row);
+    template <class T>
+    static INLINE bool read_usual(Bytes feature, uint64_t most, T& out) {
+        if constexpr (std::is_integral_v<T>) {
+            uint64_t word;
+            if (!is_usual_int(feature, word) || (word = wire::squeeze_varint(word)) > most) return false;
+            out = static_cast<T>(word);
+        } else {
+            if (!is_usual_float(feature)) return false;
+            out = load<float>(feature.begin + 4);
+        }
+        return true;
     }
 
-    void add_value(size_t column, size_t row) {
+    template <class T>
+    INLINE void add_scalars(const std::vector<Scalar>& scalars, size_t row, size_t kept) {
+        for (const Scalar& each : scalars) {
+            T* const out = each.values->as<T>() + kept;
+            // The processor's own prefetching cannot follow this many columns at once.
+            __builtin_prefetch(out + 64 / sizeof(T), 1);
+            if (each.slot->row != row || !read_usual(each.slot->value, each.most, *out))
+                add_unusual(each.column, 0, row, kept);
+        }
+    }
+
+    template <class T>
+    void add_stack(size_t column, size_t row, size_t kept) {
+        const ColumnSpec& spec = specs_[column];
+        const Buffer& values = builders_[column].out.values;
+        const Slot* const slots = slots_.data();
+        const uint32_t* const slot_of_key = slots_of_column_[column].data();
+        const size_t size = spec.keys.size();
+        const uint64_t most = spec.most;
+        T* out = values.as<T>() + kept * size;
+        for (size_t key = 0; key < size; ++key) {
+            const Slot& slot = slots[slot_of_key[key]];
+            int64_t whole;
+            if (__builtin_expect(slot.row == row && read_usual(slot.value, most, out[key]), true)) continue;
+            if (slot.row == row && spec.converts_ints && read_usual(slot.value, most, whole)) {
+                out[key] = static_cast<T>(whole);
+            } else if (slot.row != row && slots[slot_of_key[key] ^ 1].row != row && !spec.required) {
+                out[key] = load<T>(bytes_of(spec.fill[spec.fill.size() == 1 ? 0 : key]).begin);
+            } else {
+                add_unusual(column, key, row, kept * size + key);
+                out = values.as<T>() + kept * size;  // The builder may have moved the buffer.
+            }
+        }
+    }
+
+    void add_other(size_t column, size_t row) {
+        const ColumnSpec& spec = specs_[column];
+        const bool takes_one_blob = spec.kind == Kind::bytes && spec.count == 1 && !spec.steps;
         Builder& builder = builders_[column_ = column];
-        const Slot &slot = slots_[builder.slot], &other = slots_[builder.slot ^ 1];
-        if (slot.row != row && other.row == row && !other.wanted) throw Misfit{Problem::misplaced};
-        builder.add_row(slot.row == row ? &slot.value : nullptr);
+        const std::vector<uint32_t>& slot_of_key = slots_of_column_[column];
+        for (size_t key = 0; key < slot_of_key.size(); ++key) {
+            const Slot& slot = slots_[slot_of_key[key_ = key]];
+            if (takes_one_blob && slot.row == row && is_usual_blob(slot.value)) builder.add_usual_blob(slot.value);
+            else add_through_builder(column, key, row);
+        }
+    }
+
+    // The builder has not counted the `items` numbers before this one, most of which were written in place.
+    __attribute__((noinline)) void add_unusual(size_t column, size_t key, size_t row, size_t items) {
+        builders_[column].set_items(items);
+        add_through_builder(column, key, row);
+    }
+
+    void add_through_builder(size_t column, size_t key, size_t row) {
+        const uint32_t index = slots_of_column_[column_ = column][key_ = key];
+        const Slot &slot = slots_[index], &other_section = slots_[index ^ 1];
+        if (slot.row != row && other_section.row == row && !other_section.wanted) throw Misfit{Problem::misplaced};
+        builders_[column].add(slot.row == row ? &slot.value : nullptr);
     }
 
     __attribute__((noinline)) void pass_over(Section section, Bytes key, Bytes value) {
@@ -240,7 +191,7 @@ private:
     }
 
     void fail(Fault fault) {
-        for (Builder& builder : builders_) builder.keep(fault.row - parsed_.faults.size());
+        for (Builder& builder : builders_) builder.set_rows(fault.row - parsed_.faults.size());
         parsed_.faults.push_back(std::move(fault));
     }
 
@@ -248,11 +199,12 @@ private:
     const bool closed_;
     Walker walker_;
     KeyTable keys_;
-    std::vector<Slot> slots_;  // two for each key, one per section
+    std::vector<Slot> slots_;  // Each key has two, one for each section.
+    std::vector<std::vector<uint32_t>> slots_of_column_;
     std::vector<Builder> builders_;
-    std::vector<Scalar> ints_, floats_;
-    std::vector<size_t> others_;
-    size_t column_ = 0;  // the last that a builder worked on
+    std::vector<Scalar> ints_, floats_, doubles_;
+    std::vector<size_t> stacks_, others_;
+    size_t column_ = 0, key_ = 0;  // What a builder last worked on, to name in a fault.
     Bytes unseen_;
     Parsed parsed_;
 };

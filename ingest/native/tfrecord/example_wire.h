@@ -4,8 +4,8 @@
 #include <deque>
 #include <string>
 
-#include "tfrecord/example.h"
 #include "protobuf/wire.h"
+#include "tfrecord/example.h"
 
 namespace ingest::example {
 
@@ -15,7 +15,7 @@ inline Kind kind_of(uint32_t tag) {
     return (tag & 7) == wire::kSized && tag >> 3 <= 3 ? static_cast<Kind>(tag >> 3) : Kind::none;
 }
 
-// A sink takes `blob`, `floats` and `varints`. This one only counts, and so checks, the values.
+// A sink is an object with the methods `blob`, `floats` and `varints`. This one checks and counts the values.
 struct Counter {
     size_t count = 0;
 
@@ -90,6 +90,12 @@ inline bool is_usual_int(Bytes feature, uint64_t& word) {
 }
 
 inline bool is_usual_float(Bytes feature) { return feature.size() == 8 && load<uint32_t>(feature.begin) == 0x040A0612; }
+
+// One bytes value of under 126 bytes, encoded as every writer does it. It starts 4 bytes into the feature.
+inline bool is_usual_blob(Bytes feature) {
+    const uint64_t size = feature.size() - 4;
+    return size < 126 && load<uint32_t>(feature.begin) == 0x000A020A + size * 0x01000100;
+}
 
 // Checks a map value that nobody reads: bytes that protobuf refuses are refused here too.
 inline void check_value(Section section, Bytes value) {

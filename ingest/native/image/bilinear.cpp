@@ -1,12 +1,11 @@
-// Levels have 8 bits of fraction. All sums run along whole rows, so compilers turn them into baseline vector code.
-#include "image/resize.h"
-
+// Plain bilinear resizing. `Image(size=)` has always given these pixels, so nothing here may change a result.
+// Levels have 8 bits of fraction. All sums run along whole rows, so compilers turn them into vector code.
 #include <algorithm>
 
-namespace ingest {
-namespace {
+#include "image/render.h"
 
-constexpr size_t kMostChannels = 4;
+namespace ingest::image {
+namespace {
 
 // The two neighbours of a sample, and the second one's weight out of 65536.
 struct Sample {
@@ -14,9 +13,9 @@ struct Sample {
     uint16_t weight;
 };
 
-Sample sample_at(size_t index, size_t wanted, size_t whole, size_t shrink) {
-    const size_t last = shrunk(whole, shrink) - 1;
-    const double at = std::clamp((index + 0.5) * whole / (double(wanted) * shrink) - 0.5, 0.0, double(last));
+Sample sample_at(const Extent& extent, size_t index, size_t wanted) {
+    const size_t last = extent.count() - 1;
+    const double at = std::clamp(extent.middle(index, wanted) - 0.5, 0.0, double(last));
     const auto first = static_cast<size_t>(at);
     return {first, std::min(first + 1, last), static_cast<uint16_t>((at - first) * 65535)};
 }
@@ -41,29 +40,33 @@ void blend_columns(const uint16_t* __restrict left, const uint16_t* __restrict r
 
 }  // namespace
 
-void resize(const uint8_t* from, Sides whole, size_t shrink, uint8_t* to, Sides wanted, size_t channels) {
-    const size_t from_row = shrunk(whole.width, shrink) * channels, to_row = wanted.width * channels;
+void resize_bilinear(const Resizing& job) {
+    const Region& from = job.from;
+    const Sides wanted = job.to;
+    const size_t channels = job.channels, from_row = from.columns.count() * channels, to_row = wanted.width * channels;
+    std::vector<uint8_t> finished(to_row);
     std::vector<Sample> columns(wanted.width);
-    std::vector<uint16_t> weights(to_row), row(from_row + kMostChannels), left(to_row + kMostChannels), right(left);
+    std::vector<uint16_t> weights(to_row), row(from_row + kMaxChannels), left(to_row + kMaxChannels), right(left);
     for (size_t x = 0; x < wanted.width; ++x) {
-        const Sample sample = sample_at(x, wanted.width, whole.width, shrink);
+        const Sample sample = sample_at(from.columns, job.column_at(x), wanted.width);
         columns[x] = {sample.first * channels, sample.second * channels, sample.weight};
         std::fill_n(&weights[x * channels], channels, sample.weight);
     }
     for (size_t y = 0; y < wanted.height; ++y) {
-        const Sample sample = sample_at(y, wanted.height, whole.height, shrink);
+        const Sample sample = sample_at(from.rows, y, wanted.height);
         const uint16_t pair[] = {sample.weight, uint16_t(~sample.weight)};
-        blend_rows(from + sample.first * from_row, from + sample.second * from_row, pair, row.data(), from_row);
-        // Each copy moves the widest pixel; the next one overwrites what was too much.
+        blend_rows(from.row<uint8_t>(sample.first), from.row<uint8_t>(sample.second), pair, row.data(), from_row);
+        // Each copy moves four channels. What it writes past a pixel is overwritten by the next one.
         const uint16_t* levels = row.data();
         uint16_t *lefts = left.data(), *rights = right.data();
         for (const Sample& column : columns) {
-            std::memcpy(lefts, levels + column.first, sizeof(uint16_t[kMostChannels]));
-            std::memcpy(rights, levels + column.second, sizeof(uint16_t[kMostChannels]));
+            std::memcpy(lefts, levels + column.first, sizeof(uint16_t[kMaxChannels]));
+            std::memcpy(rights, levels + column.second, sizeof(uint16_t[kMaxChannels]));
             lefts += channels, rights += channels;
         }
-        blend_columns(left.data(), right.data(), weights.data(), to + y * to_row, to_row);
+        blend_columns(left.data(), right.data(), weights.data(), finished.data(), to_row);
+        job.writer.write(y, finished.data());
     }
 }
 
-}  // namespace ingest
+}  // namespace ingest::image

@@ -1,4 +1,4 @@
-"""Examples to a record batch: what to ask of the kernel, and what its answers mean."""
+"""Parses Examples into a record batch. The kernel does the work; this describes the columns and words the faults."""
 
 import difflib
 import functools
@@ -12,20 +12,20 @@ from ingest import advice
 from ingest.bad_row import BadRow
 from ingest.errors import CorruptRecordError, SchemaError
 from ingest.formats.base import IN_INFERRED_SCHEMA, default_or_nullable
+from ingest.formats.kernel_batches import BatchImporter, reporting_overflow
 from ingest.formats.rows import EncodedRows
 from ingest.native import tfrecord as kernel
 from ingest.native.tfrecord import Kind
-from ingest.schema import arrays
-from ingest.schema.dtypes import arrow_type, is_bytes_or_text, is_text
+from ingest.schema.dtypes import TEXT_OR_INTEGER, arrow_type, is_bytes_or_text, is_text
 from ingest.schema.features import Feature, Fixed, Ragged, Steps
 from ingest.schema.schema import Schema
+from ingest.schema.stack import Stack
 
 KIND_NAMES = {Kind.BYTES: "bytes", Kind.FLOATS: "float", Kind.INTS: "int64", Kind.NONE: "no"}
 OTHER_PAYLOADS = "for other payloads pass " + advice.argument(format="records") + " or " + advice.PROTO
 
 _DTYPES = {Kind.BYTES: "binary", Kind.FLOATS: "float32", Kind.INTS: "int64"}
 _INT64 = np.iinfo(np.int64)
-_FLOAT16_OVERFLOW = 65520
 _MOST_KEYS_COMPARED = 1000
 
 
@@ -33,18 +33,18 @@ class ExampleParser:
     def __init__(self, schema: Schema, inferred: bool, closed: bool) -> None:
         self._schema, self._inferred, self._closed = schema, inferred, closed
         self._columns = [_Column(name, feature) for name, feature in schema.items()]
-        self._specs = [column.spec() for column in self._columns]
-        self._keys = {feature.key or name for name, feature in schema.items()}
+        self._kernel = kernel.ExampleParser([column.spec() for column in self._columns], closed)
+        self._import = BatchImporter(schema.to_arrow())
+        self._keys = {key for column in self._columns for key in column.keys}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ExampleParser, (self._schema, self._inferred, self._closed)
 
     def __call__(self, rows: EncodedRows) -> tuple[pa.RecordBatch, dict[int, BadRow]]:
-        buffers, faults = kernel.parse_examples(rows.native(), self._specs, self._closed)
-        size = len(rows) - len(faults)
-        columns = [column.array(size, *each) for column, each in zip(self._columns, buffers, strict=True)]
+        with reporting_overflow():
+            columns, faults = self._kernel.parse(rows.native())
         problems = {row: self._problem(rows, row, *fault) for row, *fault in faults}  # type: ignore[arg-type]
-        return arrays.record_batch(columns, self._schema.to_arrow(), size), problems
+        return self._import(columns, len(rows) - len(faults)), problems
 
     def _problem(
         self, rows: EncodedRows, row: int, problem: kernel.Problem, key: str, column: int, found: int
@@ -68,24 +68,27 @@ class ExampleParser:
 
 @functools.lru_cache(64)
 def _closest(key: str, others: frozenset[str]) -> str | None:
-    """The one of `others` that `key` may be a misspelling of."""
+    """Find the name among `others` that `key` is probably a misspelling of."""
     by_lower = {each.lower(): each for each in sorted(others)}
     return next((by_lower[each] for each in difflib.get_close_matches(key.lower(), by_lower, 1, 0.7)), None)
 
 
 class _Column:
+    """How one column is read. An item is a row's value, one step's, or that of one name in a stack."""
+
     def __init__(self, name: str, feature: Feature) -> None:
-        self._key = name if feature.key is None else feature.key
-        self._steps = isinstance(feature, Steps)
-        item = feature.feature if isinstance(feature, Steps) else feature
-        if not isinstance(item, Fixed | Ragged):
+        self._steps, self._stacked = isinstance(feature, Steps), isinstance(feature, Stack)
+        item: Any = feature.feature if isinstance(feature, Steps) else feature
+        if not isinstance(item, Fixed | Ragged | Stack) or (self._steps and isinstance(item, Stack)):
             raise SchemaError(advice.given_feature(item) + " cannot read Examples", feature=name)
+        self.keys = feature.names if isinstance(feature, Stack) else [name if feature.key is None else feature.key]
         self._item, self._type = item, arrow_type(item.dtype)
-        self._shape = item.shape if isinstance(item, Fixed) else None
-        self._default = item.default if isinstance(item, Fixed) else None
+        self._shape = None if isinstance(item, Ragged) else item.shape if isinstance(item, Fixed) else ()
+        self._default = None if isinstance(item, Ragged) else self._item.default
         self._kind, self._numpy = self._storage(name)
 
     def _storage(self, name: str) -> tuple[Kind, Any]:
+        """The kind of list that holds the values and, for numbers, the NumPy type that has their range."""
         kind = self._type
         if pa.types.is_null(kind) or is_bytes_or_text(kind):
             return Kind.NONE if pa.types.is_null(kind) else Kind.BYTES, None
@@ -95,64 +98,64 @@ class _Column:
             return Kind.INTS, np.dtype(f"int{kind.bit_width}")
         raise SchemaError(f"Examples hold ints, floats and bytes, not {self._item.dtype}", feature=name)
 
-    @functools.cached_property
-    def _defaults(self) -> Any:
-        """The default's values, as bytes or in the column's NumPy type."""
-        values = self._default if isinstance(self._default, tuple) else [self._default]
-        if self._kind is Kind.BYTES:
-            return [value.encode() if isinstance(value, str) else value for value in values]
-        if pa.types.is_temporal(self._type):
-            return pa.array(values, self._type).view(pa.from_numpy_dtype(self._numpy)).to_numpy()
-        return np.array(values, self._numpy)
-
     def spec(self) -> kernel.ColumnSpec:
         least, most = int(_INT64.min), int(_INT64.max)
-        if self._kind is Kind.FLOATS:
-            most = _FLOAT16_OVERFLOW if self._numpy == np.float16 else 0
-        elif self._kind is Kind.INTS and self._numpy == np.bool_:
+        if self._kind is Kind.INTS and self._numpy == np.bool_:
             least, most = 0, 1
         elif self._kind is Kind.INTS:
             least, most = np.iinfo(self._numpy).min, min(np.iinfo(self._numpy).max, most)
-        if self._numpy is None:
-            fill = [b""] if self._default is None else self._defaults
-        else:
-            values = np.zeros(1) if self._default is None else self._defaults
-            fill = [value.tobytes() for value in values.astype(_DTYPES[self._kind])]
+        nullable = self._default is None and (isinstance(self._item, Ragged) or self._item.nullable)
         return kernel.ColumnSpec(
-            key=self._key,
+            keys=self.keys,
             kind=self._kind,
+            width=self._width(),
+            stacked=self._stacked,
             steps=self._steps,
             count=-1 if self._shape is None else math.prod(self._shape),
-            required=isinstance(self._item, Fixed) and self._default is None and not self._item.nullable,
-            fill=fill,
+            list_sizes=self._list_sizes(),
+            required=self._default is None and not nullable,
+            nullable=nullable,
+            fill=self._fill(),
             text=is_text(self._type),
+            converts_ints=self._item.dtype == TEXT_OR_INTEGER or (self._stacked and self._kind is Kind.FLOATS),
             least=least,
             most=most,
         )
 
-    def array(self, rows: int, values: Any, ends: Any, items: Any, steps: Any, absent: Any, absent_rows: Any) -> Any:
-        """The column, from the buffers of `Column` in example.h."""
-        size = int(steps[-1]) if self._steps else rows
-        valid = arrays.validity(size, absent) if self._default is None else None
-        own_valid = valid if self._shape == () else None
-        if self._kind is Kind.NONE:
-            array = pa.nulls(0 if self._shape is None else size * math.prod(self._shape))
-        elif self._kind is Kind.BYTES:
-            array = arrays.bytes_array(self._type, values, ends, own_valid)
+    def _width(self) -> int:
+        if self._numpy is None:
+            return 8 if self._type in (pa.large_binary(), pa.large_string()) else 4
+        return self._type.bit_width // 8
+
+    def _list_sizes(self) -> tuple[int, ...]:
+        if not self._shape:
+            return ()
+        is_tensor = isinstance(self._item.arrow_type, pa.FixedShapeTensorType)
+        return (math.prod(self._shape),) if is_tensor else self._shape
+
+    def _fill(self) -> list[bytes]:
+        """The default's values as the kernel holds them while parsing. Nulls are filled with zero."""
+        values = self._default if isinstance(self._default, tuple) else [self._default]
+        if self._numpy is None:
+            return [value.encode() if isinstance(value, str) else value or b"" for value in values]
+        if self._default is None:
+            numbers = np.zeros(1)
+        elif pa.types.is_temporal(self._type):
+            numbers = pa.array(values, self._type).view(pa.from_numpy_dtype(self._numpy)).to_numpy()
         else:
-            numbers = values.view(_DTYPES[self._kind]).astype(self._numpy, copy=False)
-            if absent is not None and self._default is not None and self._numpy == np.float64:
-                numbers.reshape(size, -1)[absent] = self._defaults  # The kernel rounded them to float32.
-            array = arrays.number_array(self._type, numbers, own_valid)
-        if self._shape is None:
-            array = arrays.list_array(array, items, valid)
-        elif self._shape:
-            array = arrays.shaped_array(self._item.arrow_type, array, self._shape, size, valid)
-        return arrays.list_array(array, steps, arrays.validity(rows, absent_rows)) if self._steps else array
+            numbers = np.array(values, self._numpy)
+        parsed_type = "float64" if self._numpy == np.float64 else _DTYPES[self._kind]
+        return [number.tobytes() for number in numbers.astype(parsed_type)]
 
     def explain(self, problem: kernel.Problem, found: int) -> str:
         dtype, where = self._item.dtype, " in a step" if self._steps else ""
         match problem:
+            case kernel.Problem.ABSENT if self._stacked:
+                return "it is absent; pass " + advice.feature_option(default=...) + " to Stack"
+            case kernel.Problem.WRONG_COUNT if self._stacked:
+                return f"it has {found} values, and Stack takes one from each feature; give it a column of its own"
+            case kernel.Problem.MISPLACED if self._stacked:
+                return "it is a feature list, and Stack takes one value from each feature; give it a column of its own"
             case kernel.Problem.ABSENT:
                 return f"it is absent{where}; pass " + default_or_nullable(dtype)
             case kernel.Problem.WRONG_KIND:

@@ -8,8 +8,8 @@ import numpy as np
 
 from ingest import advice
 from ingest.errors import SchemaError, printable
-from ingest.formats.example_parser import KIND_NAMES, OTHER_PAYLOADS
 from ingest.formats.rows import EncodedRows
+from ingest.formats.tfrecord.parser import KIND_NAMES, OTHER_PAYLOADS
 from ingest.native import tfrecord as kernel
 from ingest.schema.features import Feature, Fixed, Ragged, Steps
 from ingest.schema.schema import Schema

@@ -1,4 +1,4 @@
-"""Decoded tensors as an Arrow column."""
+"""Wraps decoded tensors in an Arrow column, without copying their values."""
 
 import math
 from typing import Any
@@ -7,23 +7,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ingest.decode.values import MOST_VALUES, Decoded, Shape, too_many_values
-from ingest.schema.arrays import bytes_array, list_array, number_array, shaped_array, validity
+from ingest.decode.values import MAX_VALUES, Decoded, Reasons, too_many_values
+from ingest.schema.arrays import bytes_array, items_not_text, list_array, number_array, shaped_array, validity
+from ingest.schema.decoded import Shape
 from ingest.schema.dtypes import arrow_type, is_text, shaped
-from ingest.schema.variable import variable_array, variable_tensor
+from ingest.schema.variable import variable_array
 
 
-def tensor_type(dtype: str, shape: Shape) -> pa.DataType:
-    kind = arrow_type(dtype)
-    if None not in shape:
-        return shaped(kind, shape)  # type: ignore[arg-type]
-    return pa.list_(kind) if len(shape) == 1 else variable_tensor(kind, len(shape))
-
-
-def tensor_column(
-    decoded: Decoded, dtype: str, shape: Shape, present: NDArray[np.bool_]
-) -> tuple[pa.Array, dict[int, str]]:
-    """A column of `tensor_type`, and why each bad row is bad."""
+def tensor_column(decoded: Decoded, dtype: str, shape: Shape, present: NDArray[np.bool_]) -> tuple[pa.Array, Reasons]:
+    """Return the column that a feature of this `dtype` and `shape` has, and why each bad row is bad."""
     size, values, reasons = len(present), decoded.values, decoded.reasons
     valid = None if present.all() else validity(size, np.flatnonzero(~present))
     sizes = tuple(each for each in shape if each is not None)
@@ -33,7 +25,7 @@ def tensor_column(
         counts = np.full(size, math.prod(sizes))
         values = _with_gaps_filled(values, math.prod(sizes), present, reasons)
     offsets = np.append(0, np.cumsum(counts))
-    if None in shape and offsets[-1] > MOST_VALUES:
+    if None in shape and offsets[-1] > MAX_VALUES:
         raise too_many_values()
 
     kind, own_valid = arrow_type(dtype), None if shape else valid
@@ -52,21 +44,8 @@ def tensor_column(
     return variable_array(items, decoded.shapes, ~present), reasons
 
 
-def items_not_text(items: pa.Array) -> list[int]:
-    """The indexes of the strings that are not UTF-8."""
-    try:
-        items.validate(full=True)
-    except pa.ArrowInvalid:
-        values = items.cast(pa.large_binary()).to_pylist()
-        return [
-            index for index, value in enumerate(values) if value and value.decode(errors="ignore").encode() != value
-        ]
-    return []
-
-
-def _with_gaps_filled(
-    values: NDArray[Any], count: int, present: NDArray[np.bool_], reasons: dict[int, str]
-) -> NDArray[Any]:
+def _with_gaps_filled(values: NDArray[Any], count: int, present: NDArray[np.bool_], reasons: Reasons) -> NDArray[Any]:
+    """Put zeros in the places of the absent and bad rows, since a fixed-size list has values for every row."""
     if len(values) == len(present) * count:
         return values
     has_values = present.copy()

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from ingest.formats import example_inference
 from ingest.formats.base import Parser
-from ingest.formats.example_inference import Evidence
-from ingest.formats.example_parser import ExampleParser
 from ingest.formats.rows import EncodedRows
-from ingest.formats.tfrecord import TFRecord
+from ingest.formats.tfrecord import inference
+from ingest.formats.tfrecord.framing import TFRecord
+from ingest.formats.tfrecord.inference import Evidence
+from ingest.formats.tfrecord.parser import ExampleParser
 from ingest.schema.arrow import STEPS_METADATA
 from ingest.schema.schema import Schema, given_arrow
 
@@ -18,20 +18,21 @@ from ingest.schema.schema import Schema, given_arrow
 @dataclass(frozen=True)
 class Examples(TFRecord):
     name = "tfrecord"
+    reads_stacks = True
 
     def observe(self, rows: EncodedRows) -> Evidence:
-        return example_inference.observe(rows, self.limits.features)
+        return inference.observe(rows, self.limits.features)
 
     def merge(self, earlier: Evidence, later: Evidence) -> Evidence:
-        return example_inference.merge(earlier, later, self.limits.features)
+        return inference.merge(earlier, later, self.limits.features)
 
     def conclude(self, evidence: Evidence | None) -> Schema:
-        return example_inference.conclude(evidence or Evidence())
+        return inference.conclude(evidence or Evidence())
 
     def adapt(self, schema: Schema, first_rows: Callable[[], EncodedRows]) -> Schema:
-        evidence = example_inference.observe(first_rows(), 2**31)
+        evidence = inference.observe(first_rows(), 2**31)
         # Another message would otherwise read as rows in which every feature is absent.
-        example_inference.check_are_examples(evidence, sampled=True)
+        inference.check_are_examples(evidence, sampled=True)
         if (arrow := given_arrow(schema)) is None:
             return schema
         # An Arrow list type does not say whether it is a feature or a feature list, but the records do.
