@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 
-from ingest.plan.blocks import BLOCK_BYTES, Blocks
+from ingest.plan.blocks import BLOCK_BYTES
 from ingest.plan.order import plan_epoch
 from ingest.plan.shares import Shard, Share
 from ingest.sources.survey import Survey
@@ -21,8 +21,9 @@ def plan(kind):
     sizes = rng.integers(50_000_000, 150_000_000, 100_000)
     count = int((-(-sizes // BLOCK_BYTES)).sum())
     rows = rng.integers(1000, 2000, count, np.uint32)
-    blocks = Blocks(BLOCK_BYTES, sizes, np.full(len(sizes), kind == "compressed"), rows)
-    survey = Survey(blocks, np.ones(count, np.int64), np.empty(0, np.int64), [], False)
+    offsets, is_sequential = np.ones(count, np.int64), np.full(len(sizes), kind == "compressed")
+    survey = Survey(BLOCK_BYTES, sizes, offsets, np.empty(0, np.int64), rows, is_sequential, [], False)
+    blocks = survey.blocks
 
     start = time.perf_counter()
     epoch = plan_epoch(survey.blocks, range(blocks.total_rows), 1, 256 << 20)

@@ -12,7 +12,7 @@ _POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 def whole_number(name: str, value: Any, least: int = 0, most: int = 2**62) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= operator.index(value) <= most:
         bound = f"of {least} or more" if most == 2**62 else f"from {least} to {most}"
-        raise UsageError(f"{name} must be a whole number {bound}, not {value!r}")
+        raise UsageError(name + f" must be a whole number {bound}, not {value!r}")
     return operator.index(value)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 
+from ingest import advice
 from ingest.arguments import whole_number
 
 
@@ -29,5 +30,5 @@ class Limits:
 
     def __post_init__(self) -> None:
         for limit in fields(self):
-            value = whole_number(f"Limits.{limit.name}", getattr(self, limit.name), 1, 2**31)
+            value = whole_number(advice.limit(limit.name), getattr(self, limit.name), 1, 2**31)
             object.__setattr__(self, limit.name, value)

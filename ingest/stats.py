@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from ingest.errors import printable
+
 
 @dataclass(frozen=True)
 class Skipped:
@@ -33,6 +35,37 @@ class Stats:
     wait_seconds: float = 0.0
     """How long the caller waited for batches. Near zero, loading is not what slows training."""
 
+    stages: dict[str, float] = field(default_factory=dict)
+    """The seconds spent in loading, decoding, each function, and assembly (joining, mixing and making tensors).
+
+    Decoding and functions are summed over the workers. Loads overlap, so each moment of loading counts once.
+    """
+
+    def __str__(self) -> str:
+        stages = dict(self.stages)
+        lines = [
+            f"{self.rows:,} rows delivered, {self.bytes / 1e6:,.1f} MB loaded, {len(self.skipped):,} records skipped, "
+            f"{self.retries:,} retries. The loop waited {self.wait_seconds:.2f} s for batches."
+        ]
+        if stages:
+            slowest = max(stages, key=stages.__getitem__)
+            lines += [f"{seconds:10.2f} s  {printable(stage)}" for stage, seconds in stages.items()]
+            advice = _ADVICE.get(slowest, _ADVICE.get(slowest.partition("(")[0], _ADVICE_ON_SEQUENTIAL_STEPS))
+            lines.append(f"The slowest stage is {printable(slowest)}. If the wait matters, {advice}.")
+        return "\n".join(lines)
+
+
+_ADVICE_ON_FUNCTIONS = 'pass engine="ray", so that it runs in a process on each core, or work on whole columns with '
+_ADVICE_ON_SEQUENTIAL_STEPS = "add prefetch() after it, or move part of its work to a map, which runs on the workers"
+_ADVICE = {
+    "loading": "read from nearer or faster storage; compressed files load in parallel only if there are many of them",
+    "decoding": "select fewer columns, give images a size, or add workers",
+    "assembly": "use larger batches, and fewer columns",
+    "map": _ADVICE_ON_FUNCTIONS + "map_batches",
+    "filter": _ADVICE_ON_FUNCTIONS + "filter_batches or an expression",
+    **dict.fromkeys(["map_batches", "filter_batches", "flat_map"], 'add workers, or pass engine="ray" for processes'),
+}
+
 
 class Recorder:
     """Keeps one stream's `Stats`, and passes what it is told on to the streams it was chained from."""
@@ -50,6 +83,10 @@ class Recorder:
     def loaded(self, size: int) -> None:
         for each in self._all:
             each.stats.bytes += size
+
+    def spent(self, stage: str, seconds: float) -> None:
+        for each in self._all:
+            each.stats.stages[stage] = each.stats.stages.get(stage, 0.0) + seconds
 
     def retried(self, times: int = 1) -> None:
         for each in self._all:

@@ -167,6 +167,7 @@ class Dispatcher:
 
     def _finish(self, job: FleetJob, task: Task, member: Member, reply: Reply, bulk: Any) -> None:
         job.session.retried(reply.retries)
+        job.seconds = reply.seconds
         if isinstance(reply.outcome, Raised):
             job.finish(error=self._explained(reply.outcome.error(), member))
             return

@@ -17,7 +17,7 @@ from ingest.actors.dispatcher import Dispatcher
 from ingest.actors.jobs import FleetJob, Stored, Task
 from ingest.actors.parcels import Parcel, loans
 from ingest.actors.worker import Input
-from ingest.engine.threads import check_usable
+from ingest.engine.future import check_same_process, closed_error
 from ingest.errors import UsageError, WorkerError
 
 IDLE_SECONDS = 15.0
@@ -35,7 +35,7 @@ class Session:
 
     def __init__(self, fleet: "Fleet", retried: Callable[[int], None]) -> None:
         self._fleet, self.retried = fleet, retried
-        self.is_closed = False
+        self.is_closed = self.is_paused = False
 
     @property
     def slots(self) -> int:
@@ -47,14 +47,27 @@ class Session:
     def submit(
         self, task: Callable[..., Any], *args: Any, about: str, affinity: Hashable = None, waits: bool = False
     ) -> FleetJob:
-        check_usable(self.is_closed, self._fleet.pid)
+        check_same_process(self._fleet.pid)
+        if self.is_closed:
+            raise closed_error()
         given = [arg.bulk if isinstance(arg, FleetJob) else arg for arg in args]
         inputs = list(dict.fromkeys(arg for arg in given if isinstance(arg, Stored)))
         call = _packed((task, [Input(arg.key) if isinstance(arg, Stored) else arg for arg in given]))
         name = getattr(task, "__qualname__", "")
         job = FleetJob(Task(name, call, inputs, about, affinity, waits), self, self._fleet.cancel)
         self._fleet.add(job)
+        if self.is_closed:  # Another thread closed the session just now, and may have missed this job.
+            self.close(keeps_workers=True)
         return job
+
+    def pause(self) -> None:
+        self._fleet.pause(self)
+
+    def resume(self) -> bool:
+        return self._fleet.resume(self)
+
+    def close(self, keeps_workers: bool = False) -> None:
+        self._fleet.close(self, keeps_workers)
 
 
 def _packed(value: Any) -> Parcel:
@@ -97,9 +110,19 @@ class Fleet:
         self._posted.put(lambda: None)
         return session
 
+    def pause(self, session: Session) -> None:
+        """A paused session keeps its objects, but does not keep the fleet from ending when it is idle."""
+        self._idle_until = time.monotonic() + IDLE_SECONDS
+        session.is_paused = True
+
+    def resume(self, session: Session) -> bool:
+        with self._opening:
+            session.is_paused = self._ended is not None or connection.current() is not self._link
+            return not session.is_paused
+
     def close(self, session: Session, keeps_warm: bool) -> None:
         def close() -> None:
-            self.dispatcher.end(session, WorkerError("the stream was closed"))
+            self.dispatcher.end(session, closed_error())
             self._sessions.discard(session)
             self._idle_until = time.monotonic() + IDLE_SECONDS
 
@@ -179,8 +202,8 @@ class Fleet:
 
     def _end_if_idle(self) -> bool:
         with self._opening:
-            if not self._sessions and time.monotonic() >= self._idle_until:
-                self._ended = self._ended or WorkerError("the stream was closed")
+            if all(session.is_paused for session in self._sessions) and time.monotonic() >= self._idle_until:
+                self._ended = self._ended or closed_error()
             return self._ended is not None
 
     def _clear(self) -> None:

@@ -1,14 +1,12 @@
 """What the driver keeps of each task, and of each value that lies with the workers."""
 
 import itertools
-import os
-import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
 from ingest.actors.parcels import Parcel
-from ingest.engine.threads import wait_for
+from ingest.engine.future import Future
 
 _keys = itertools.count()
 
@@ -44,10 +42,11 @@ class Stored:
     """The job that is making it again, or that failed to."""
 
 
-class FleetJob:
+class FleetJob(Future):
     """The fleet's thread finishes it, and any thread waits for it."""
 
     def __init__(self, task: Task, session: Any, cancel: Callable[["FleetJob"], None]) -> None:
+        super().__init__()
         self.task: Task | None = task
         self.session = session
         self.bulk = Stored()
@@ -55,27 +54,13 @@ class FleetJob:
         """How many workers died while they had it."""
         self.losses = 0
         """How often its inputs or its result were lost."""
-        self.is_cancelled = False
-        self.error: BaseException | None = None
-        self._value: Any = None
         self._cancel = cancel
-        self._finished = threading.Event()
-        self._pid = os.getpid()
 
     def finish(self, value: Any = None, error: BaseException | None = None) -> None:
-        self._value, self.error, self.task = value, error, None
-        self._finished.set()
-
-    def done(self) -> bool:
-        return self._finished.is_set()
-
-    def result(self) -> Any:
-        wait_for(self._finished, self._pid)
-        if self.error is not None:
-            raise self.error
-        return self._value
+        self.task = None
+        super().finish(value, error)
 
     def cancel(self) -> None:
         if not self.done():
-            self.is_cancelled = True
+            super().cancel()
             self._cancel(self)

@@ -10,7 +10,8 @@ from ingest import storage
 from ingest.conversion.manifest import Manifest, Place, Receipt
 from ingest.conversion.output import Output, part_name
 from ingest.conversion.task import Setup, Written, write_part
-from ingest.engine.protocol import Engine, Job
+from ingest.engine.future import Future as Job
+from ingest.engine.protocol import Engine
 from ingest.errors import DataError
 from ingest.formats.rows import Head
 from ingest.plan.positions import ENDLESS

@@ -1,1 +1,1 @@
-"""Running idempotent tasks in parallel, and taking their results in order."""
+"""Running tasks in parallel: the protocol that threads and Ray actors both follow, and the engine of threads."""

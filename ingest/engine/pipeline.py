@@ -5,41 +5,23 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from ingest.engine.protocol import Engine, Job
+from ingest.engine.future import Future
+from ingest.engine.protocol import Engine
 
 T = TypeVar("T")
-
-_MOST_BYTES_IN_FLIGHT = 512 << 20
 
 
 @dataclass(frozen=True)
 class Submitted(Generic[T]):
-    job: Job
+    job: Future
     size: int
     """About how many bytes its result takes."""
     note: T
 
 
-@dataclass(frozen=True)
-class Pause:
-    """No more can be submitted until `job` is done or, without one, until a result has been taken."""
-
-    job: Job | None = None
-
-
-def until_done(job: Job) -> Iterator[Pause]:
-    while not job.done():
-        yield Pause(job)
-
-
-def wait(pause: Pause) -> None:
-    if pause.job is not None:
-        pause.job.result()
-
-
-def has_room(engine: Engine, tasks: int, size: int) -> bool:
-    """Whether another task may join that many in flight, whose results take `size` bytes."""
-    return tasks <= 2 * engine.slots and size < _MOST_BYTES_IN_FLIGHT
+def most_tasks(engine: Engine) -> int:
+    """How many tasks to keep in flight: enough for each slot to have its next one waiting."""
+    return 2 * engine.slots + 1
 
 
 def merged(engine: Engine, tasks: int) -> int:
@@ -47,28 +29,23 @@ def merged(engine: Engine, tasks: int) -> int:
     return max(min(tasks // (2 * engine.slots), engine.most_merged), 1)
 
 
-def in_order(engine: Engine, submitting: Iterator[Submitted[T] | Pause]) -> Generator[Submitted[T], None, None]:
-    """Draw ahead from `submitting`, which submits a task at each step, and give the jobs back in order."""
+def in_order(
+    engine: Engine, submitting: Iterator[Submitted[T]], most_bytes: int = 2**62
+) -> Generator[Submitted[T], None, None]:
+    """Draw ahead from `submitting`, which submits a task at each step, and give the tasks back in order."""
     pending: deque[Submitted[T]] = deque()
     size, failure, is_drained = 0, None, False
     try:
         while pending or not is_drained:
             try:
-                while not is_drained and has_room(engine, len(pending), size):
-                    item = next(submitting, None)
-                    if isinstance(item, Submitted):
-                        pending.append(item)
-                        size += item.size
-                    elif item is None:
-                        is_drained = True
-                    elif pending:
-                        break
-                    else:
-                        wait(item)
+                while not is_drained and len(pending) < most_tasks(engine) and size < most_bytes:
+                    pending.append(next(submitting))
+                    size += pending[-1].size
+            except StopIteration:
+                is_drained = True
             except Exception as error:
-                # The rows before a failure are still good, so it waits its turn.
+                # The results before a failure are still good, so it is raised after them.
                 failure, is_drained = error, True
-            item = None
             if pending:
                 size -= pending[0].size
                 yield pending.popleft()

@@ -4,6 +4,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from ingest.engine.future import Future
+
 
 @dataclass(frozen=True)
 class KeptOnWorker:
@@ -13,18 +15,6 @@ class KeptOnWorker:
     summary: Any = None
 
 
-class Job(Protocol):
-    """A submitted task."""
-
-    def done(self) -> bool: ...
-
-    def result(self) -> Any:
-        """Wait, then give what the task returned (of a `KeptOnWorker`, the summary) or raise what it raised."""
-
-    def cancel(self) -> None:
-        """Drop the task if it has not begun."""
-
-
 class Engine(Protocol):
     @property
     def slots(self) -> int:
@@ -32,17 +22,30 @@ class Engine(Protocol):
 
     @property
     def most_merged(self) -> int:
-        """How many tasks of the usual size are worth sending as one, for what sending costs."""
+        """How many tasks of the usual size are worth sending as one, given what it costs to send a task."""
 
     def share(self, value: Any) -> Any:
         """A stand-in for an argument that many tasks take, so that it travels to each worker once."""
 
     def submit(
         self, task: Callable[..., Any], *args: Any, about: str, affinity: Hashable = None, waits: bool = False
-    ) -> Job:
-        """Run `task(*args)`, more than once if a worker is lost.
+    ) -> Future:
+        """Run `task(*args)`. It must be idempotent, since it runs again if its worker is lost.
 
-        An argument that is a finished job stands for the bulk of its `KeptOnWorker`. `about` names the data for errors.
-        Tasks with one `affinity` run in the same process where possible. `waits` marks a task that mostly waits
-        for remote storage, and so should not take a slot from one that computes.
+        An argument that is a finished future stands for the `value` of its `KeptOnWorker`. `about` names the data in
+        error messages. Tasks with one `affinity` run in the same process where possible. `waits` marks a task that
+        mostly waits for remote storage, and so should not take a slot from one that computes.
         """
+
+    def pause(self) -> None:
+        """No tasks will come for a while. Those already submitted still run, and idle workers may then be freed."""
+
+    def resume(self) -> bool:
+        """End a pause. False means that the workers and their results are gone, and the engine cannot be used."""
+
+    def close(self, keeps_workers: bool = False) -> None:
+        """Fail all unfinished tasks. With `keeps_workers`, those that are slow to start wait a while for more work."""
+
+
+EngineFactory = Callable[[], Engine]
+"""Starts the engine at its first call, so that none is started where the index already has the answer."""

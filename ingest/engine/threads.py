@@ -7,11 +7,11 @@ import queue
 import threading
 import time
 import weakref
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
+from ingest.engine.future import Future, check_same_process, closed_error
 from ingest.engine.protocol import KeptOnWorker
-from ingest.errors import WorkerError
 from ingest.storage.retries import take_retries
 
 _WAITING_THREADS = 16
@@ -19,7 +19,6 @@ _GRACE_SECONDS = 1.0
 
 _open_engines: "weakref.WeakSet[Threads]" = weakref.WeakSet()
 _this_thread = threading.local()
-_counting = threading.Lock()
 
 
 def is_abandoned() -> bool:
@@ -38,83 +37,78 @@ def abandoned_when(check: Callable[[], bool]) -> Iterator[None]:
         _this_thread.check = None
 
 
-def check_usable(is_closed: bool, pid: int) -> None:
-    """Refuse an engine that is closed, or whose threads stayed behind in process `pid`."""
-    if os.getpid() != pid:
-        raise WorkerError("an iterator cannot go on in a forked process; begin a new pass there")
-    if is_closed:
-        raise WorkerError("the stream was closed")
+def join_briefly(threads: Iterable[threading.Thread]) -> None:
+    """Wait for threads that were told to stop, but not for long: a user's function may hold one up for any time."""
+    deadline = time.monotonic() + _GRACE_SECONDS
+    for thread in threads:
+        if thread is not threading.current_thread() and thread.is_alive():
+            thread.join(max(deadline - time.monotonic(), 0))
 
 
-def wait_for(finished: threading.Event, pid: int) -> None:
-    if not finished.is_set():
-        check_usable(False, pid)
-        finished.wait()
-
-
-class _Job:
+class _Task(Future):
     def __init__(self, task: Callable[..., Any], args: tuple[Any, ...], retried: Callable[[int], None]) -> None:
-        self._retried, self._pid = retried, os.getpid()
-        self._call: Any = task, [arg.returned.value if isinstance(arg, _Job) else arg for arg in args]
-        self._finished = threading.Event()
-        self._error: BaseException | None = None
-        self.is_cancelled = False
-        self.returned: Any = None
+        super().__init__()
+        self._retried = retried
+        self._call: Any = task, [arg.kept if isinstance(arg, _Task) else arg for arg in args]
+        self.kept: Any = None
 
-    def run(self) -> None:
+    def run(self) -> tuple[Any, BaseException | None]:
         (task, args), self._call = self._call, None
+        began, value, failure = time.perf_counter(), None, None
         try:
             if self.is_cancelled:
-                raise WorkerError("the stream was closed")
+                raise closed_error()
             with abandoned_when(lambda: self.is_cancelled):
-                self.returned = task(*args)
+                value = task(*args)
         except BaseException as error:
-            self._error = error
+            failure = error
         if retries := take_retries():
-            with _counting:
-                self._retried(retries)
-        self._finished.set()
+            self._retried(retries)
+        if isinstance(value, KeptOnWorker):
+            self.kept, value = value.value, value.summary
+        self.seconds = time.perf_counter() - began
+        return value, failure
 
-    def done(self) -> bool:
-        return self._finished.is_set()
-
-    def result(self) -> Any:
-        wait_for(self._finished, self._pid)
-        if self._error is not None:
-            raise self._error
-        return self.returned.summary if isinstance(self.returned, KeptOnWorker) else self.returned
-
-    def cancel(self) -> None:
-        self.is_cancelled = True
+    def abort(self) -> None:
+        self.cancel()
+        self.finish(error=closed_error())
 
 
 class _Pool:
-    """Unlike `ThreadPoolExecutor`, it does not keep the process alive to finish work that nobody wants."""
+    """Unlike `ThreadPoolExecutor`, it does not keep the process alive to finish work that nobody wants.
+
+    Threads start as they are needed. Each ends when it takes a None from the queue.
+    """
 
     def __init__(self, size: int) -> None:
-        self._size = size
-        self._queue: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
-        self._unfinished: set[_Job] = set()
+        self._size, self._running = size, 0
+        self._queue: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
+        self._starting = threading.Lock()
+        self.unfinished: set[_Task] = set()
         self.threads: list[threading.Thread] = []
 
-    def put(self, job: _Job) -> None:
-        self._unfinished.add(job)
-        self._queue.put(job)
-        if len(self.threads) < min(self._size, len(self._unfinished)):
-            self.threads.append(threading.Thread(target=self._work, name="ingest-worker", daemon=True))
-            self.threads[-1].start()
+    def put(self, task: _Task) -> None:
+        self.unfinished.add(task)
+        self._queue.put(task)
+        with self._starting:
+            if self._running < min(self._size, len(self.unfinished)):
+                thread = threading.Thread(target=self._work, name="ingest-worker", daemon=True)
+                self.threads = [*(each for each in self.threads if each.is_alive()), thread]
+                self._running += 1
+                thread.start()
 
-    def stop(self) -> None:
-        for job in self._unfinished.copy():
-            job.cancel()
-        for _ in self.threads:
+    def end_threads(self) -> None:
+        """They end once they have run the tasks that are queued."""
+        running, self._running = self._running, 0
+        for _ in range(running):
             self._queue.put(None)
 
     def _work(self) -> None:
-        while (job := self._queue.get()) is not None:
-            job.run()
-            self._unfinished.discard(job)
-            job = None
+        while (task := self._queue.get()) is not None:
+            outcome = task.run()
+            self.unfinished.discard(task)
+            task.finish(*outcome)
+            del task, outcome  # An idle thread must not keep a result's memory.
 
 
 class Threads:
@@ -122,7 +116,7 @@ class Threads:
 
     def __init__(self, slots: int, retried: Callable[[int], None] = lambda _: None) -> None:
         self.slots, self._retried, self._pid = slots, retried, os.getpid()
-        self._computing, self._waiting = _Pool(slots), _Pool(max(slots, _WAITING_THREADS))
+        self._pools = _Pool(slots), _Pool(max(slots, _WAITING_THREADS))
         self._is_closed = False
         _open_engines.add(self)
 
@@ -131,21 +125,32 @@ class Threads:
 
     def submit(
         self, task: Callable[..., Any], *args: Any, about: str, affinity: Hashable = None, waits: bool = False
-    ) -> _Job:
-        check_usable(self._is_closed, self._pid)
-        job = _Job(task, args, self._retried)
-        (self._waiting if waits else self._computing).put(job)
-        return job
+    ) -> Future:
+        check_same_process(self._pid)
+        if self._is_closed:
+            raise closed_error()
+        self._pools[waits].put(future := _Task(task, args, self._retried))
+        if self._is_closed:  # Another thread closed the engine just now, and may have missed this task.
+            self.close()
+        return future
 
-    def close(self) -> None:
+    def pause(self) -> None:
+        for pool in self._pools:
+            pool.end_threads()
+            if not pool.unfinished:
+                join_briefly(pool.threads)
+
+    def resume(self) -> bool:
+        return not self._is_closed and self._pid == os.getpid()
+
+    def close(self, keeps_workers: bool = False) -> None:
         self._is_closed = True
         _open_engines.discard(self)
-        self._computing.stop()
-        self._waiting.stop()
-        deadline = time.monotonic() + _GRACE_SECONDS
-        for thread in self._computing.threads + self._waiting.threads:
-            if thread is not threading.current_thread():
-                thread.join(max(deadline - time.monotonic(), 0))
+        for pool in self._pools:
+            for task in pool.unfinished.copy():
+                task.abort()
+            pool.end_threads()
+        join_briefly(thread for pool in self._pools for thread in pool.threads)
 
 
 @atexit.register

@@ -1,1 +1,1 @@
-"""The steps of a stream, which the consumer runs, and the `Stream` that users hold."""
+"""The steps of a chain, one file for each. A node says which positions it wants; the runtime says when and where."""

@@ -10,19 +10,24 @@ import numpy as np
 
 from ingest.elements.padding import Padding
 from ingest.errors import CorruptRecordError, UsageError
-from ingest.nodes.node import Epoch, Node, Placed, Run, Traits
-from ingest.nodes.ordering import Wrapper
+from ingest.nodes.node import Node, NumberedStep, Traits, Wrapper
 from ingest.nodes.shard import check_may_advance_unevenly
 from ingest.plan.positions import ENDLESS
 from ingest.plan.state import Cursor
-from ingest.runtime.chunk import Chunk, concatenated
+from ingest.runtime.chunk import MOST_BATCHES_SHARING_MEMORY, Chunk, concatenated
+from ingest.runtime.request import Epoch
+from ingest.runtime.run import Run
 from ingest.transforms.steps import Select
+
+_SMALLEST_COPY = 256 << 10
 
 
 @dataclass(frozen=True)
 class Batched(Wrapper):
     batch_size: int
     drop_remainder: bool
+
+    layout_name = "batch"
 
     def __post_init__(self) -> None:
         if self.child.traits.batched:
@@ -42,8 +47,8 @@ class Batched(Wrapper):
         step = f".batch({self.batch_size}{', drop_remainder=True' * self.drop_remainder})"
         return self.child.describe(order_only) + ("" if order_only else step)
 
-    def with_step(self, placed: Placed) -> Node | None:
-        return self._moved_down(placed) if isinstance(placed.step, Select) else None
+    def with_step(self, numbered: NumberedStep) -> Node | None:
+        return self._moved_down(numbered) if isinstance(numbered.step, Select) else None
 
     def length(self, run: Run) -> int:
         if (rows := self.child.length(run)) >= ENDLESS:
@@ -53,7 +58,7 @@ class Batched(Wrapper):
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
         size, by_position = self.batch_size, self.traits.in_lockstep
         chunks = self.child.open(replace(run, batch_size=size, most_rows=None), epoch, cursor)
-        for parts in _grouped(chunks, size, by_position, self.drop_remainder):
+        for parts in _grouped(chunks, size, by_position, self.drop_remainder, compacts=True):
             if not (batch := _joined(parts)).size:
                 last = run.recorder.stats.skipped[-1]
                 raise CorruptRecordError(
@@ -97,22 +102,39 @@ def open_in_chunks_of(size: int, node: Node, run: Run, epoch: Epoch, cursor: Cur
         yield parts[0] if len(parts) == 1 else _joined_rows(parts)
 
 
-def _grouped(chunks: Iterator[Chunk], size: int, by_position: bool, drop_remainder: bool) -> Iterator[list[Chunk]]:
+def _grouped(
+    chunks: Iterator[Chunk], size: int, by_position: bool, drop_remainder: bool, compacts: bool = False
+) -> Iterator[list[Chunk]]:
+    """The parts of each batch. It has `size` rows or, `by_position`, `size` slots of which some may be empty."""
     parts: list[Chunk] = []
     missing = size
-    for chunk in chunks:
-        start, count = 0, chunk.slots if by_position else chunk.size
-        cut = chunk.cut if by_position or chunk.kept is None else chunk.cut_rows
-        while start < count:
-            stop = min(start + missing, count)
-            parts.append(cut(start, stop))
-            missing -= stop - start
-            start = stop
-            if not missing:
-                yield parts
-                parts, missing = [], size
+    for whole in chunks:
+        for chunk in _compacted(whole, size, missing, by_position) if compacts else [whole]:
+            start, count = 0, chunk.slots if by_position else chunk.size
+            cut = chunk.cut if by_position or chunk.kept is None else chunk.cut_rows
+            while start < count:
+                stop = min(start + missing, count)
+                parts.append(cut(start, stop))
+                missing -= stop - start
+                start = stop
+                if not missing:
+                    yield parts
+                    parts, missing = [], size
     if parts and not drop_remainder:
         yield parts
+
+
+def _compacted(chunk: Chunk, size: int, missing: int, by_position: bool) -> Iterator[Chunk]:
+    """A batch is a view of its chunk, so a caller who keeps one keeps it all. So a chunk of many batches is copied in
+    small pieces. The first piece ends with the batch that has `missing` rows to go, or with a later one."""
+    rows, total_bytes = chunk.whole.num_rows, chunk.whole.get_total_buffer_size()
+    if rows <= MOST_BATCHES_SHARING_MEMORY * size or total_bytes <= 2 * _SMALLEST_COPY:
+        yield chunk
+        return
+    step = max(_SMALLEST_COPY * rows // (total_bytes * size), 1) * size
+    count, cut = (chunk.slots, chunk.cut) if by_position else (chunk.size, chunk.cut_rows)
+    for start, stop in itertools.pairwise([0, *range(step - size + missing, count, step), count]):
+        yield cut(start, stop).compacted()
 
 
 def _joined(parts: list[Chunk]) -> Chunk:

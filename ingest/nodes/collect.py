@@ -6,8 +6,8 @@ from typing import Any
 import pyarrow as pa
 
 from ingest.elements.to_arrow import RowBuilder
-from ingest.nodes.node import Run
-from ingest.nodes.row_source import TASK_BYTES
+from ingest.runtime.run import Run
+from ingest.runtime.tasks import TASK_BYTES
 
 _MOST_ROWS = 256
 

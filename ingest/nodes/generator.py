@@ -11,16 +11,19 @@ import pyarrow as pa
 from ingest.elements.to_arrow import batch_of_columns, batch_of_rows
 from ingest.errors import StateError, UsageError
 from ingest.nodes.collect import collected
-from ingest.nodes.node import Epoch, Node, Run, Traits
+from ingest.nodes.node import EVERY_POSITION, Node, Traits
+from ingest.plan.positions import Wanted
 from ingest.plan.state import Cursor
 from ingest.runtime.chunk import Chunk
+from ingest.runtime.request import Epoch, Request
+from ingest.runtime.run import Run
+from ingest.runtime.timing import timed
 from ingest.runtime.workers import Workers
 
 
 @dataclass(eq=False)
 class Generator:
     make_iterator: Callable[[], Any]
-    workers: Workers
     _latest: Any = None
 
     def start(self) -> Iterator[Any]:
@@ -39,14 +42,8 @@ class Generator:
     def identity(self) -> tuple[list[str], list[int], object]:
         return [], [], {}
 
-    def known_schema(self) -> None:
-        return None
-
-    def may_be_damaged(self, run: Run) -> bool:
-        return False
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return Generator, (self.make_iterator, self.workers)
+        return Generator, (self.make_iterator,)
 
 
 @dataclass(frozen=True)
@@ -54,15 +51,17 @@ class Generated(Node):
     """Its cursor is a count of what the generator yielded, and it resumes by drawing that many again."""
 
     source: Generator
+    workers: Workers
     batched: bool
     first_passes: set[str] = field(default_factory=set, compare=False)
 
     children = ()
-    shuffle = None
+    shuffle = known_schema = None
+    layout_name = "generator"
 
     @property
     def traits(self) -> Traits:
-        return Traits(addressable=False, batched=self.batched, sparse=True, uneven=True)
+        return Traits(addressable=False, batched=self.batched, sparse=True, uneven=True, on_callers_thread=True)
 
     def describe(self, order_only: bool) -> str:
         name = [] if order_only else [getattr(self.source.make_iterator, "__name__", "...")]
@@ -80,12 +79,16 @@ class Generated(Node):
             "generator, use from_tensor_slices, or write it to files first with to_tfrecord"
         )
 
+    def first_requests(self, run: Run, epoch: Epoch, wanted: Wanted = EVERY_POSITION) -> Iterator[Request]:
+        return iter(())
+
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
         position, items = cursor or 0, self.source.start()
         try:
             if (count := sum(1 for _ in itertools.islice(items, position))) < position:
                 raise StateError(f"the state was saved after {position} elements, and the generator now has {count}")
-            for rows in map(_as_batch, items) if self.batched else collected(items, position, run):
+            batches = map(_as_batch, items) if self.batched else collected(items, position, run)
+            for rows in timed(batches, self.describe(order_only=False), run.recorder):
                 chunk = (Chunk.of_element if self.batched else Chunk.of_rows)(rows, position.__add__)
                 run.recorder.loaded(rows.get_total_buffer_size())
                 position += chunk.slots

@@ -16,9 +16,10 @@ from ingest.elements.nesting import Nesting
 from ingest.elements.padding import Padding
 from ingest.elements.to_numpy import row_elements
 from ingest.errors import UsageError
-from ingest.nodes.node import Node, Run
+from ingest.nodes.node import Node
 from ingest.nodes.sequential import Replayed
 from ingest.runtime.chunk import Chunk, concatenated
+from ingest.runtime.run import Run
 from ingest.schema.schema import Schema
 from ingest.transforms.functions import Function
 
@@ -71,7 +72,7 @@ class Grouped(Replayed):
                 yield rows
             else:
                 node = self.reduce(key, rows)
-                yield from (chunk.rows for chunk in node.open(replace(run, batch_size=None), (0,), None))
+                yield from (chunk.rows for chunk in node.open(replace(run, batch_size=None, upcoming=None), (0,), None))
 
     def _key_of(self, element: Any) -> Any:
         key = self.key(element)

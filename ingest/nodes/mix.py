@@ -10,17 +10,24 @@ import numpy as np
 import pyarrow as pa
 
 from ingest.errors import UsageError
-from ingest.nodes.node import Epoch, Node, Run, Traits
-from ingest.nodes.ordering import Join
+from ingest.nodes.endless import guarded
+from ingest.nodes.join import Join
+from ingest.nodes.node import EVERY_POSITION, Node, Traits
 from ingest.plan.mixing import Mixture
 from ingest.plan.positions import Wanted, below, moved
+from ingest.plan.state import Cursor
 from ingest.runtime.chunk import Chunk, concatenated
+from ingest.runtime.request import Epoch, Request
+from ingest.runtime.run import Run
+from ingest.runtime.tasks import TASK_BYTES
 
 
 @dataclass(frozen=True)
 class Mix(Join):
     weights: tuple[float, ...]
     seed: int
+
+    layout_name = "mix"
 
     @classmethod
     def of(cls, parts: Sequence[Node], weights: Sequence[float], seed: int) -> "Mix":
@@ -46,13 +53,29 @@ class Mix(Join):
     def size(self, run: Run) -> int:
         return Mixture(self.weights, self.seed).size([part.size(run) for part in self.parts])
 
+    def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
+        return guarded(self.traits, run, functools.partial(super().open, epoch=epoch, cursor=cursor))
+
+    def first_requests(self, run: Run, epoch: Epoch, wanted: Wanted = EVERY_POSITION) -> Iterator[Request]:
+        mixture, wanted = Mixture(self.weights, self.seed), moved(wanted, range(self.size(run)), 0)
+        for number, part in enumerate(self.parts):
+            yield from part.first_requests(run, epoch, mixture.wanted_of(number, wanted))
+
     def read(self, run: Run, epoch: Epoch, wanted: Wanted) -> Iterator[Chunk]:
         mixture, wanted = Mixture(self.weights, self.seed), moved(wanted, range(self.size(run)), 0)
-        unaligned = replace(run, batch_size=1)
-        feeds = [_Feed(part.read(unaligned, epoch, mixture.wanted_of(n, wanted))) for n, part in enumerate(self.parts)]
-        position, step = 0, self.convenient_rows(run)
+        # The sources' chunks are cut anew here, so where they end does not matter.
+        runs = (replace(run, batch_size=1, share=run.share * weight / sum(self.weights)) for weight in self.weights)
+        feeds = [
+            _Feed(part.read(own, epoch, mixture.wanted_of(number, wanted)))
+            for number, (part, own) in enumerate(zip(self.parts, runs, strict=True))
+        ]
+        position, usual = 0, self.convenient_rows(run)
+        # Where nobody sees the chunks, they start small, so that the first batch comes soon.
+        step = min(max(run.batch_size, 2), usual) if run.batch_size else usual
         while len(positions := wanted(position)):
-            sources, _ = mixture.draws(below(positions, (int(positions[0]) // step + 1) * step))
+            sources, _ = mixture.draws(
+                positions[:step] if run.batch_size else below(positions, (int(positions[0]) // step + 1) * step)
+            )
             position = int(positions[len(sources) - 1]) + 1
             batches, filled = [], []
             for source in np.unique(sources).tolist():
@@ -65,6 +88,8 @@ class Mix(Join):
             order = np.argsort(kept, kind="stable")
             rows = concatenated([batch for batch in batches if batch.num_rows] or batches[:1]).take(pa.array(order))
             yield Chunk(rows, 0, len(kept), len(sources), None if len(kept) == len(sources) else kept[order])
+            if run.batch_size:
+                step = min(2 * step, usual, max(TASK_BYTES * len(sources) // max(rows.get_total_buffer_size(), 1), 1))
 
 
 class _Feed:

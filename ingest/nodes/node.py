@@ -1,65 +1,30 @@
 """A chain is a tree of frozen nodes, with sources for leaves."""
 
-import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
-from ingest.engine.protocol import Engine
 from ingest.errors import UsageError
 from ingest.plan.hashing import Purpose, derive
 from ingest.plan.positions import Wanted, all_from
 from ingest.plan.shares import Shard
 from ingest.plan.state import Cursor
 from ingest.runtime.chunk import Chunk
-from ingest.runtime.workers import Workers
+from ingest.runtime.request import Epoch, Request
+from ingest.runtime.run import Run
 from ingest.schema.schema import Schema
-from ingest.stats import Recorder
 from ingest.transforms.steps import Step
 
-Epoch = tuple[int, ...]
-"""The epoch, and then the pass of each `repeat` above a node."""
-
-
-@dataclass(frozen=True)
-class Run:
-    """One pass over a chain. Its engines start when they are first needed, and end with it."""
-
-    recorder: Recorder
-    _sessions: contextlib.ExitStack
-    _engines: dict[tuple[str, int | None], Engine] = field(default_factory=dict)
-    batch_size: int | None = None
-    """What the rows are about to be cut into. Chunks that end where batches do save a copy."""
-    shard: Shard | None = None
-    most_rows: int | None = None
-    """How many samples a generator may run ahead for one chunk, where `prefetch` counts rows."""
-    endings: set[Callable[[], None]] = field(default_factory=set)
-    """Called once the engines have ended, which is when a thread that waits for them can be joined."""
-
-    @classmethod
-    @contextlib.contextmanager
-    def begin(cls, recorder: Recorder) -> Iterator["Run"]:
-        run = cls(recorder, contextlib.ExitStack())
-        try:
-            with run._sessions:
-                yield run
-        finally:
-            for end in list(run.endings):
-                end()
-
-    def engine(self, workers: Workers) -> Engine:
-        if (key := (workers.engine, workers.count)) not in self._engines:
-            self._engines[key] = self._sessions.enter_context(workers.session(self.recorder))
-        return self._engines[key]
+EVERY_POSITION = all_from(0)
 
 
 @dataclass(frozen=True)
 class Traits:
-    """What decides which steps may follow."""
+    """What is known of a node's elements. It decides which steps may follow."""
 
     addressable: bool = True
-    """Whether `size` and `read` work."""
+    """Whether any set of positions can be read, with `size` and `read`. `shard` and `mix` need that."""
     batched: bool = False
     windowed: bool = False
     """Whether its batches are windows, which may be batched again."""
@@ -68,19 +33,26 @@ class Traits:
     """Whether the number of elements depends on the data, as after a filter."""
     skips: bool = False
     """Whether bad records are left out."""
+    filters: bool = False
+    """Whether a user's function leaves elements out."""
     surveyed: bool = False
     """Whether a pass learns its size anyway."""
     shard: Shard | None = None
     uneven: bool = False
     """Whether ranks, if there are any, may stand at different positions after the same number of steps."""
+    on_callers_thread: bool = False
+    """Whether it calls a user's generator or sequential function, with no `prefetch` after that."""
 
     @property
     def in_lockstep(self) -> bool:
+        """Whether there are ranks, and all of them stand at the same place in their shares after each step."""
         return self.shard is not None and not self.uneven
 
 
 @dataclass(frozen=True)
-class Placed:
+class NumberedStep:
+    """A transform and its place in the chain, which makes its random numbers differ from those of the others."""
+
     step: Step
     place: tuple[int, ...]
     """Its number among the chain's functions, and which source of each `concatenate` or `mix` it went to."""
@@ -89,24 +61,11 @@ class Placed:
         return self.step, derive(epoch_key, Purpose.TRANSFORM, *self.place)
 
 
-class Source(Protocol):
-    """What all sources have."""
-
-    @property
-    def workers(self) -> Workers: ...
-
-    def identity(self) -> tuple[list[str], list[int], Any]:
-        """The names and sizes of its files, and its framing options, for a state's fingerprint."""
-
-    def known_schema(self) -> Schema | None:
-        """Its schema, if that is known without reading."""
-
-    def may_be_damaged(self, run: Run) -> bool:
-        """Whether its size may count positions that hold no row."""
-
-
 class Node(ABC):
-    """Every node has `open`. Those that can be sharded or mixed also have `size` and `read`."""
+    """Every node has `open`. Those that are addressable also have `size` and `read`."""
+
+    layout_name: ClassVar[str] = ""
+    """Its name in `layout`, unless it has no bearing on what a cursor means."""
 
     @property
     @abstractmethod
@@ -116,9 +75,22 @@ class Node(ABC):
     @abstractmethod
     def children(self) -> Sequence["Node"]: ...
 
+    # What identifies the chain in a state. Users keep states for years, so these words may never change.
+
     @abstractmethod
     def describe(self, order_only: bool) -> str:
-        """The chain in words. With `order_only` it is part of a state's fingerprint, and may never change."""
+        """The chain in words. With `order_only`, only the steps and arguments that decide the order."""
+
+    def layout(self) -> str:
+        """How the nodes nest, which decides what each number of a cursor counts."""
+        inner = ", ".join(child.layout() for child in self.children)
+        return f"{self.layout_name}({inner})" if self.layout_name else inner
+
+    def fits(self, cursor: Cursor) -> bool:
+        """Whether a cursor has the shape of this node's. States from before `layout` have no other check of that."""
+        return isinstance(cursor, int | None)
+
+    # Reading
 
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
         """This rank's chunks from `cursor` on."""
@@ -129,12 +101,18 @@ class Node(ABC):
             yield chunk.with_after(position.__add__)
             position += chunk.slots
 
-    def size(self, run: Run) -> int:
-        """The positions in an epoch, or `ENDLESS`."""
-        raise NotImplementedError
-
     def read(self, run: Run, epoch: Epoch, wanted: Wanted) -> Iterator[Chunk]:
         """Chunks whose slots are the wanted positions."""
+        raise NotImplementedError
+
+    def first_requests(self, run: Run, epoch: Epoch, wanted: Wanted = EVERY_POSITION) -> Iterator[Request]:
+        """What reading an epoch from its start first asks of the sources, so that this can be loaded ahead."""
+        return self.children[0].first_requests(run, epoch, wanted)
+
+    # Counting
+
+    def size(self, run: Run) -> int:
+        """The positions in an epoch, or `ENDLESS`."""
         raise NotImplementedError
 
     def period(self, run: Run) -> int:
@@ -146,13 +124,16 @@ class Node(ABC):
         return self.size(run)
 
     def convenient_rows(self, run: Run) -> int:
+        """How many rows make a chunk of the usual size. Only the data decides it, so all ranks agree."""
         return min(child.convenient_rows(run) for child in self.children)
 
     def schema(self, run: Run) -> Schema | None:
         """None where a user's function decides it."""
         return self.children[0].schema(run)
 
-    def with_step(self, placed: Placed) -> "Node | None":
+    # Building further steps into the node
+
+    def with_step(self, numbered: NumberedStep) -> "Node | None":
         """This node with a transform moved down to its sources, if that gives the same rows."""
         return None
 
@@ -167,6 +148,48 @@ class Node(ABC):
         return None
 
     def leaves(self) -> Iterator[Any]:
-        """The nodes that have a `source` and a `shuffle`."""
+        """The nodes of the sources. Each has a `source`, `workers`, a `shuffle` and `first_passes`."""
         for child in self.children:
             yield from child.leaves()
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+@dataclass(frozen=True)
+class Wrapper(Node):
+    """A node with one child."""
+
+    child: Node
+
+    @property
+    def children(self) -> Sequence[Node]:
+        return (self.child,)
+
+    @property
+    def traits(self) -> Traits:
+        return self.child.traits
+
+    def fits(self, cursor: Cursor) -> bool:
+        return self.child.fits(cursor)
+
+    def length(self, run: Run) -> int:
+        return self.child.length(run)
+
+    def shuffled(self, seed: int, buffer: int) -> Node:
+        for leaf in self.leaves():
+            if not leaf.traits.addressable:
+                return leaf.shuffled(seed, buffer)  # A generator has a reason of its own to refuse.
+        return super().shuffled(seed, buffer)
+
+    def _moved_down(self, numbered: NumberedStep) -> Node | None:
+        child = self.child.with_step(numbered)
+        return None if child is None else replace(self, child=child)
+
+
+def fits_numbered(cursor: Cursor, child: Node) -> bool:
+    """Whether a cursor is that of a node which puts one number in front of its child's."""
+    is_pair = isinstance(cursor, list) and len(cursor) == 2 and isinstance(cursor[0], int)
+    return cursor is None or (is_pair and child.fits(cursor[1]))

@@ -14,11 +14,13 @@ from ingest.elements.to_numpy import batch_element, row_elements
 from ingest.errors import UsageError
 from ingest.nodes.batch import Batched
 from ingest.nodes.collect import collected
-from ingest.nodes.node import Epoch, Node, Run, Traits
-from ingest.nodes.ordering import Wrapper
+from ingest.nodes.node import Node, Traits, Wrapper
 from ingest.nodes.shard import check_may_advance_unevenly
 from ingest.plan.state import Cursor
 from ingest.runtime.chunk import Chunk, concatenated
+from ingest.runtime.request import Epoch
+from ingest.runtime.run import Run
+from ingest.runtime.timing import timed
 from ingest.schema.schema import Schema
 from ingest.transforms.functions import Function
 
@@ -38,6 +40,7 @@ class Replayed(Wrapper):
 
     method = ""
     makes_batches = False
+    calls_function = True
 
     @property
     def arguments(self) -> str:
@@ -47,8 +50,9 @@ class Replayed(Wrapper):
     @functools.cached_property
     def traits(self) -> Traits:
         traits = self.child.traits
+        batched, is_on_caller = traits.batched or self.makes_batches, traits.on_callers_thread or self.calls_function
         return replace(
-            traits, addressable=False, batched=traits.batched or self.makes_batches, sparse=True, uneven=True
+            traits, addressable=False, batched=batched, sparse=True, uneven=True, on_callers_thread=is_on_caller
         )
 
     def describe(self, order_only: bool) -> str:
@@ -56,9 +60,16 @@ class Replayed(Wrapper):
         sizes = "".join(f".batch({size})" for size in _batch_sizes(self.child)) if order_only else ""
         return f"{self.child.describe(order_only)}{sizes}.{self.method}({self.arguments})"
 
+    def layout(self) -> str:
+        return f"{self.method}({self.child.layout()})"
+
+    def fits(self, cursor: Cursor) -> bool:
+        return isinstance(cursor, int | None)
+
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
         seen, done, batched = 0, cursor or 0, self.traits.batched
-        for rows in self.made(run, self.child.open(replace(run, batch_size=None), epoch, None)):
+        chunks = timed(self.child.open(replace(run, batch_size=None), epoch, None), "assembly", run.recorder)
+        for rows in timed(self.made(run, chunks), self.method, run.recorder):
             chunk = (Chunk.of_element if batched else Chunk.of_rows)(rows, seen.__add__)
             if seen + chunk.slots > done:
                 yield chunk.cut(max(done - seen, 0), chunk.slots)
@@ -108,6 +119,7 @@ class Windowed(Replayed):
     drop_remainder: bool
 
     method = "window"
+    calls_function = False
     makes_batches = True
 
     @property
@@ -170,6 +182,8 @@ class TakenWhile(Wrapper):
 
     predicate: Function
 
+    layout_name = "take_while"
+
     def __post_init__(self) -> None:
         shard = self.child.traits.shard
         if shard is not None and not shard.keeps_remainder:
@@ -180,26 +194,32 @@ class TakenWhile(Wrapper):
 
     @functools.cached_property
     def traits(self) -> Traits:
-        return replace(self.child.traits, addressable=False, endless=False, sparse=True, uneven=True)
+        return replace(
+            self.child.traits, addressable=False, endless=False, sparse=True, uneven=True, on_callers_thread=True
+        )
 
     def describe(self, order_only: bool) -> str:
         return f"{self.child.describe(order_only)}.take_while"
 
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
-        for chunk in self.child.open(run, epoch, cursor):
-            passed, failure = 0, None
+        chunks = timed(self.child.open(run, epoch, cursor), "assembly", run.recorder)
+        return timed(self._while_true(chunks), f"take_while({self.predicate.name})", run.recorder)
+
+    def _while_true(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        for chunk in chunks:
+            passed, failure, has_ended = 0, None, True
             try:
                 for element in elements_of(chunk, self.traits.batched):
                     if not self.predicate.holds(element):
                         break
                     passed += 1
                 else:
-                    passed = -1
+                    has_ended = False
             except Exception as error:
-                failure = error
-            if passed:
-                yield chunk if passed < 0 else chunk.cut_rows(0, passed)
+                failure = error  # The elements before it are still good.
+            if passed or not has_ended:
+                yield chunk.cut_rows(0, passed) if has_ended else chunk
             if failure is not None:
                 raise failure
-            if passed >= 0:
+            if has_ended:
                 return

@@ -7,11 +7,14 @@ from dataclasses import dataclass, replace
 
 from ingest.arguments import whole_number
 from ingest.errors import UsageError
-from ingest.nodes.node import Epoch, Node, Placed, Run, Traits
-from ingest.nodes.ordering import Wrapper
+from ingest.nodes.endless import guarded
+from ingest.nodes.node import EVERY_POSITION, Node, NumberedStep, Traits, Wrapper
+from ingest.plan.positions import Wanted
 from ingest.plan.shares import History, Shard, Share
 from ingest.plan.state import Cursor
 from ingest.runtime.chunk import After, Chunk
+from ingest.runtime.request import Epoch, Request
+from ingest.runtime.run import Run
 
 
 def shard_from(rank: int | None, world_size: int | None, remainder: str, strided: bool) -> Shard:
@@ -36,7 +39,11 @@ def check_may_advance_unevenly(traits: Traits, what: str) -> None:
 
 @dataclass(frozen=True)
 class Sharded(Wrapper):
+    """Its cursor has a `[world size, positions that each rank took]` for each stage of the epoch so far."""
+
     shard: Shard
+
+    layout_name = "shard"
 
     @classmethod
     def of(cls, child: Node, shard: Shard) -> "Sharded":
@@ -69,8 +76,14 @@ class Sharded(Wrapper):
         arguments += ["remainder='keep'"] * shard.keeps_remainder + ["strided=True"] * shard.strided
         return f"{self.child.describe(order_only)}.shard({', '.join(arguments)})"
 
-    def with_step(self, placed: Placed) -> Node | None:
-        return self._moved_down(placed)
+    def fits(self, cursor: Cursor) -> bool:
+        stages = [] if cursor is None else cursor
+        return isinstance(stages, list) and all(
+            isinstance(n, list) and list(map(type, n)) == [int, int] for n in stages
+        )
+
+    def with_step(self, numbered: NumberedStep) -> Node | None:
+        return self._moved_down(numbered)
 
     def length(self, run: Run) -> int:
         return self._share(run, (), 0).size
@@ -81,9 +94,13 @@ class Sharded(Wrapper):
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
         earlier = list(cursor or ())
         taken = earlier.pop()[1] if earlier and earlier[-1][0] == self.shard.world_size else 0
-        for chunk in self.child.read(run, epoch, self._share(run, earlier, taken)):
+        share = self._share(run, earlier, taken)
+        for chunk in guarded(self.traits, run, lambda run: self.child.read(run, epoch, share)):
             yield chunk.with_after(self._after(earlier, taken))
             taken += chunk.slots
+
+    def first_requests(self, run: Run, epoch: Epoch, wanted: Wanted = EVERY_POSITION) -> Iterator[Request]:
+        return self.child.first_requests(run, epoch, self._share(run, (), 0))
 
     def _share(self, run: Run, earlier: History, taken: int) -> Share:
         run = replace(run, shard=self.shard)

@@ -1,6 +1,7 @@
 """The node of transforms that cannot move down into a source's own tasks."""
 
 import functools
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,13 +10,17 @@ import pyarrow as pa
 
 from ingest.engine.pipeline import Submitted, in_order
 from ingest.nodes.batch import open_in_chunks_of
-from ingest.nodes.node import Epoch, Node, Placed, Run, Traits
-from ingest.nodes.ordering import Wrapper
+from ingest.nodes.endless import EmptyPassGuard
+from ingest.nodes.node import Node, NumberedStep, Traits, Wrapper
 from ingest.nodes.shard import check_may_advance_unevenly
 from ingest.plan.hashing import derive, epoch_key
 from ingest.plan.state import Cursor
+from ingest.runtime.budget import Budget
 from ingest.runtime.chunk import After, Chunk
-from ingest.runtime.estimate import TaskBytes
+from ingest.runtime.estimate import SizeEstimate
+from ingest.runtime.request import Epoch
+from ingest.runtime.run import Run
+from ingest.runtime.timing import waiting
 from ingest.schema.schema import Schema
 from ingest.transforms.functions import Failure
 from ingest.transforms.steps import Numbers, Outcome, Step, run_steps
@@ -23,42 +28,60 @@ from ingest.transforms.steps import Numbers, Outcome, Step, run_steps
 _WHOLE_CHUNK_ROWS = 256
 
 
-def transformed(node: Node, placed: Placed) -> Node:
-    if placed.step.drops_rows:
+def transformed(node: Node, numbered: NumberedStep) -> Node:
+    if numbered.step.drops_rows:
         check_may_advance_unevenly(node.traits, "filter")
-    return node.with_step(placed) or Transformed(node, (placed,))
+    return node.with_step(numbered) or Transformed(node, (numbered,))
 
 
 @dataclass(frozen=True)
 class Transformed(Wrapper):
-    """Sends each chunk back to the workers. A row's cursor stands in for its position in seeding `rng`."""
+    """Sends each chunk back to the workers. Rows have no positions here, so `rng` is seeded by a row's cursor."""
 
-    steps: tuple[Placed, ...]
+    steps: tuple[NumberedStep, ...]
 
     @functools.cached_property
     def traits(self) -> Traits:
         traits, drops = self.child.traits, any(each.step.drops_rows for each in self.steps)
-        return replace(traits, addressable=False, sparse=traits.sparse or drops, uneven=traits.uneven or drops)
+        return replace(
+            traits,
+            addressable=False,
+            sparse=traits.sparse or drops,
+            uneven=traits.uneven or drops,
+            filters=traits.filters or drops,
+        )
 
     def describe(self, order_only: bool) -> str:
         names = [each.step.name for each in self.steps if each.step.drops_rows or not order_only]
         return ".".join([self.child.describe(order_only), *names, *["map_batches"] * (order_only and self._regroups)])
 
+    def layout(self) -> str:
+        layout = self.child.layout()
+        layout = f"filter({layout})" if any(each.step.drops_rows for each in self.steps) else layout
+        return f"map_batches({layout})" if self._regroups else layout
+
+    def fits(self, cursor: Cursor) -> bool:
+        if cursor is None or not self._regroups:
+            return self.child.fits(cursor)
+        return isinstance(cursor, list) and len(cursor) == 4 and all(map(self.child.fits, cursor[:2]))
+
     def schema(self, run: Run) -> Schema | None:
         return functools.reduce(lambda schema, each: each.step.schema(schema), self.steps, self.child.schema(run))
 
-    def with_step(self, placed: Placed) -> Node:
-        return replace(self, steps=(*self.steps, placed))
+    def with_step(self, numbered: NumberedStep) -> Node:
+        return replace(self, steps=(*self.steps, numbered))
 
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
+        guard = EmptyPassGuard(run)
         if not self._regroups:
-            yield from self._made(run, epoch, self._pieces(self.child.open(run, epoch, cursor)))
+            yield from self._made(guard, epoch, self._pieces(self.child.open(guard.run, epoch, cursor)))
             return
         # The function must see a whole chunk again after a resume, so the cursor also says where that began.
         world_size = self.traits.shard.world_size if self.traits.shard else 1
         here, start, used, saved_world_size = cursor or (None, None, 0, world_size)
         start, used = (start, used) if saved_world_size == world_size else (here, 0)
-        for chunk in self._made(run, epoch, open_in_chunks_of(_WHOLE_CHUNK_ROWS, self.child, run, epoch, start)):
+        chunks = open_in_chunks_of(_WHOLE_CHUNK_ROWS, self.child, guard.run, epoch, start)
+        for chunk in self._made(guard, epoch, chunks):
             if used < chunk.slots:
                 yield chunk.with_after(_after(chunk.after, start, world_size)).cut(used, chunk.slots)
             start, used = chunk.after(chunk.slots), 0
@@ -73,13 +96,13 @@ class Transformed(Wrapper):
             for start in range(0, chunk.slots, most):
                 yield chunk.cut(start, min(start + most, chunk.slots))
 
-    def _made(self, run: Run, epoch: Epoch, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-        leaves, batched = list(self.leaves()), self.traits.batched
-        engine = run.engine(leaves[0].source.workers)
+    def _made(self, guard: EmptyPassGuard, epoch: Epoch, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        run, leaves, batched = guard.run, list(self.leaves()), self.traits.batched
+        engine = run.runtime.engine(leaves[0].workers)
         key = epoch_key(next((leaf.shuffle.seed for leaf in leaves if leaf.shuffle), 0), epoch)
         key = derive(key, self.traits.shard.rank if self.traits.shard else 0)
         steps = engine.share([each.keyed(key) for each in self.steps])
-        sizes, about = TaskBytes(any(each.step.makes_values for each in self.steps)), self.describe(order_only=False)
+        sizes, about = SizeEstimate(any(each.step.makes_values for each in self.steps)), self.describe(order_only=False)
 
         def submitting() -> Iterator[Submitted[tuple[int, Numbers | None, After]]]:
             for chunk in chunks:
@@ -88,13 +111,22 @@ class Transformed(Wrapper):
                 job = engine.submit(_on_batch if batched else _on_rows, steps, rows, self._places(chunk), about=about)
                 size = rows.get_total_buffer_size() * rows.num_rows / max(chunk.whole.num_rows, 1)
                 yield Submitted(
-                    job, sizes.of(chunk.slots, size / max(chunk.slots, 1)), (chunk.slots, chunk.kept, chunk.after)
+                    job,
+                    sizes.task_bytes(chunk.slots, size / max(chunk.slots, 1)),
+                    (chunk.slots, chunk.kept, chunk.after),
                 )
 
-        for task in in_order(engine, submitting()):
-            done, (slots, kept, after) = task.job.result(), task.note
+        for task in in_order(engine, submitting(), Budget.of(engine, 0, run.share).bytes):
+            with waiting():
+                done, (slots, kept, after) = task.job.result(), task.note
             del task
             sizes.note(done.rows, slots)
+            for stage, seconds in done.seconds.items():
+                run.recorder.spent(stage, seconds)
+            if done.rows.num_rows:
+                guard.kept()
+            elif self.traits.endless:
+                guard.dropped(slots, batched)
             if not batched:
                 if done.failure is not None:
                     slots = done.failed_row if kept is None else int(kept[done.failed_row])
@@ -134,11 +166,15 @@ def _on_rows(steps: Sequence[tuple[Step, int]], rows: pa.RecordBatch, places: Nu
 
 def _on_batch(steps: Sequence[tuple[Step, int]], rows: pa.RecordBatch, places: Numbers) -> Outcome:
     """A batch that is dropped comes back with no sources."""
-    nothing = Outcome(pa.record_batch([], names=[]), np.arange(0))
+    seconds: dict[str, float] = {}
+    nothing = Outcome(pa.record_batch([], names=[]), np.arange(0), seconds=seconds)
     try:
         for step, key in steps:
-            if (rows := step.on_batch(rows, derive(key, int(places[0])))) is None:
+            began = time.perf_counter()
+            rows = step.on_batch(rows, derive(key, int(places[0])))
+            seconds[step.stage] = seconds.get(step.stage, 0.0) + time.perf_counter() - began
+            if rows is None:
                 return nothing
     except Exception as error:
         return replace(nothing, failure=Failure(error))
-    return Outcome(rows)
+    return Outcome(rows, seconds=seconds)

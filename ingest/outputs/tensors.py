@@ -12,14 +12,14 @@ from ingest.errors import SchemaError, UsageError
 
 
 class Framework(Protocol):
-    """One pass's way of making tensors."""
+    """One pass's way of making tensors. It is created on the caller's thread."""
 
     @property
-    def works_ahead(self) -> bool:
-        """Whether `start` copies to a device, and is worth calling a batch early."""
+    def copies_to_device(self) -> bool:
+        """If so, only one batch is made ahead, since a device's memory is scarce."""
 
-    def start(self, names: list[str], arrays: list[NDArray[Any]]) -> Callable[[], list[Any]]:
-        """Begin to convert a batch. The result is called when the batch is handed over."""
+    def start(self, names: list[str], arrays: list[Any]) -> Callable[[], list[Any]]:
+        """Begin to convert a batch, on any thread. The result is called when the batch is handed to the caller."""
 
 
 def imported(module: str, package: str) -> ModuleType:
@@ -31,10 +31,15 @@ def imported(module: str, package: str) -> ModuleType:
         raise UsageError(f"{module}() needs the package {package}; run `pip install {package}`") from None
 
 
-def as_numbers(name: str, value: Any) -> NDArray[Any]:
-    """`value`, if a tensor can hold it."""
-    if type(value) is np.ndarray and value.dtype.kind in "biuf":
-        return value
+def as_numbers(names: list[str], values: list[Any]) -> list[NDArray[Any]]:
+    """`values`, if tensors can hold them."""
+    return [
+        value if type(value) is np.ndarray and value.dtype.kind in "biuf" else _as_number(name, value)
+        for name, value in zip(names, values, strict=True)
+    ]
+
+
+def _as_number(name: str, value: Any) -> NDArray[Any]:
     if isinstance(value, np.number | np.bool_):
         return np.asarray(value)
     raise SchemaError(_why_no_tensor(value), feature=name)
@@ -49,7 +54,7 @@ def _why_no_tensor(value: Any) -> str:
         return "its rows are empty lists, which have no type; use padded_batch"
     first = present[0]
     if isinstance(first, np.ndarray) and first.dtype.kind in "biuf":
-        advice = "use padded_batch"
+        advice = 'use padded_batch or ragged="offsets"' if first.ndim == 1 else "use padded_batch"
         if first.ndim == 3:
             advice = f"give Image a size=, or {advice}"
         elif first.size and len(present) == len(values) and all(np.shape(each) == first.shape for each in present):

@@ -1,5 +1,6 @@
 """PyTorch tensors, and living beside `DataLoader` and `torch.distributed`."""
 
+import itertools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +8,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ingest.errors import UsageError
-from ingest.outputs.tensors import imported
+from ingest.outputs.tensors import as_numbers, imported
+
+_ALIGNMENT = 256
 
 
 class Torch:
@@ -20,7 +23,7 @@ class Torch:
         except (RuntimeError, TypeError, AssertionError, ImportError) as error:  # Each backend has its own.
             raise UsageError(f"{device!r} is not a PyTorch device here: {str(error).splitlines()[0]:.200}") from None
         self._copies: Any = None
-        self.works_ahead = self._device.type != "cpu"
+        self.copies_to_device = self._device.type != "cpu"
         if self._device.type == "cuda":
             if not torch.cuda.is_available():
                 raise UsageError(f"device={device!r} needs CUDA, which this PyTorch cannot use; leave device out")
@@ -29,29 +32,42 @@ class Torch:
             elif self._device.index >= (count := torch.cuda.device_count()):
                 raise UsageError(f"there is no device {device!r}; this process sees {count}, numbered from 0")
 
-    def start(self, names: list[str], arrays: list[NDArray[Any]]) -> Callable[[], list[Any]]:
-        tensors = list(map(self._torch.from_numpy, arrays))
+    def start(self, names: list[str], arrays: list[Any]) -> Callable[[], list[Any]]:
+        arrays = as_numbers(names, arrays)
         if self._device.type == "cuda":
-            return self._start_on_cuda(tensors)
-        if self.works_ahead:
+            return self._start_on_cuda(arrays)
+        tensors = list(map(self._torch.from_numpy, arrays))
+        if self.copies_to_device:
             tensors = [tensor.to(self._device) for tensor in tensors]
         return lambda: tensors
 
-    def _start_on_cuda(self, tensors: list[Any]) -> Callable[[], list[Any]]:
-        cuda, device = self._torch.cuda, self._device
+    def _start_on_cuda(self, arrays: list[NDArray[Any]]) -> Callable[[], list[Any]]:
+        """All columns travel in one buffer, since each copy has a fixed cost that outweighs a small column."""
+        torch, cuda, device = self._torch, self._torch.cuda, self._device
         if self._copies is None:
             self._copies = cuda.Stream(device)
+        starts = [0, *itertools.accumulate(-(-array.nbytes // _ALIGNMENT) * _ALIGNMENT for array in arrays)]
+        spans = [slice(start, start + array.nbytes) for start, array in zip(starts, arrays, strict=False)]
         # Only a copy from pinned memory, on a stream of its own, overlaps with the kernels of the step before.
         # PyTorch's allocator does not reuse a pinned block until the copy from it has ended.
         with cuda.device(device), cuda.stream(self._copies):
-            tensors = [tensor.pin_memory().to(device, non_blocking=True) for tensor in tensors]
+            pinned = torch.empty(starts[-1], dtype=torch.uint8, device="cpu", pin_memory=True)
+            memory = pinned.numpy()
+            for span, array in zip(spans, arrays, strict=True):
+                memory[span].view(array.dtype).reshape(array.shape)[...] = array
+            copy = pinned.to(device, non_blocking=True)
             copied = self._copies.record_event()
+        # Views of one tensor share a count of changes, so autograd would take a write to one column for a write to
+        # all. A tensor that is only set to the same memory has a count of its own.
+        storage, tensors = copy.untyped_storage(), []
+        for span, array in zip(spans, arrays, strict=True):
+            tensor = copy.new_empty(0, dtype=getattr(torch, array.dtype.name))
+            tensors.append(tensor.set_(storage, span.start // array.itemsize, array.shape))
 
         def hand_over() -> list[Any]:
             current = cuda.current_stream(device)
             current.wait_event(copied)
-            for tensor in tensors:
-                tensor.record_stream(current)  # Else the next copy could reuse its memory while kernels read it.
+            copy.record_stream(current)  # Else the next copy could reuse its memory while kernels still read it.
             return tensors
 
         return hand_over

@@ -1,4 +1,4 @@
-"""Blocks: the records that start in one range of a file's uncompressed bytes."""
+"""Blocks: the runs of rows that are shuffled, and loaded, as wholes."""
 
 import functools
 from dataclasses import dataclass
@@ -13,16 +13,23 @@ BLOCK_BYTES = 1 << 20
 class Blocks:
     """The blocks of all files, numbered in file order."""
 
-    block_bytes: int
-    file_bytes: NDArray[np.int64]
+    first_of_file: NDArray[np.int64]
+    """Each file's first block, and then the number of blocks."""
+    rows: NDArray[np.uint32]
+    sizes: NDArray[np.uint32]
+    """What each block counts for in a shuffle's buffer, in bytes. It is at least 1."""
     is_sequential: NDArray[np.bool_]
     """For each file, whether it can only be read from its start."""
-    rows: NDArray[np.uint32]
 
-    @functools.cached_property
-    def first_of_file(self) -> NDArray[np.int64]:
-        """Each file's first block, and then the number of blocks."""
-        return np.concatenate([[0], np.cumsum(-(-self.file_bytes // self.block_bytes))])
+    @classmethod
+    def of_byte_ranges(
+        cls, block_bytes: int, file_bytes: NDArray[np.int64], rows: NDArray[np.uint32], is_sequential: NDArray[np.bool_]
+    ) -> "Blocks":
+        """Blocks that each hold the records which start in one range of a file's uncompressed bytes."""
+        first_of_file = np.concatenate([[0], np.cumsum(-(-file_bytes // block_bytes))])
+        sizes, has_blocks = np.full(first_of_file[-1], block_bytes, np.uint32), file_bytes > 0
+        sizes[first_of_file[1:][has_blocks] - 1] = (file_bytes[has_blocks] - 1) % block_bytes + 1
+        return cls(first_of_file, rows, sizes, is_sequential)
 
     @functools.cached_property
     def _first_row_of_file(self) -> NDArray[np.int64]:
@@ -34,13 +41,6 @@ class Blocks:
 
     def files_of(self, blocks: NDArray[np.integer]) -> NDArray[np.int64]:
         return np.searchsorted(self.first_of_file, blocks, "right") - 1
-
-    def sizes(self) -> NDArray[np.uint32]:
-        """The length of each block's byte range."""
-        sizes = np.full(len(self.rows), self.block_bytes, np.uint32)
-        has_blocks = self.file_bytes > 0
-        sizes[self.first_of_file[1:][has_blocks] - 1] = (self.file_bytes[has_blocks] - 1) % self.block_bytes + 1
-        return sizes
 
     def find_row(self, row: int) -> tuple[int, int]:
         """The block that holds a row, counted in file order, and the row's number within it."""

@@ -41,11 +41,19 @@ class Mixture:
     def wanted_of(self, source: int, wanted: Wanted) -> Wanted:
         """What one source must give for the `wanted` positions of the mix."""
 
+        latest: tuple[int, NDArray[np.int64]] = 0, np.arange(0)
+
         def next_positions(start: int) -> Positions:
+            nonlocal latest
+            # An answer takes a look at a whole stretch, and a small source asks many times within one.
+            asked, own = latest
+            if len(own) and asked <= start <= own[-1]:
+                return own[own.searchsorted(start) :]
             position = self._position(source, start)
             while position < ENDLESS and len(positions := wanted(position)):
                 sources, numbers = self.draws(positions)
                 if len(own := numbers[sources == source]):
+                    latest = start, own
                     return own
                 position = int(positions[len(sources) - 1]) + 1
             return range(0)

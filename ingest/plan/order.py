@@ -10,6 +10,9 @@ from ingest.plan.blocks import Blocks, totals_before
 from ingest.plan.hashing import Purpose, derive, permutation
 
 OPEN_FILES = 32
+"""How many compressed files a shuffle reads from at a time."""
+
+_MOST_BLOCKS_IN_FILE_ORDER = 256
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class WindowPlan:
 
 @dataclass(frozen=True)
 class Epoch:
+    """The order of the blocks, and where the windows are cut. A window's own plan is made when it is needed."""
+
     key: int
     order: NDArray[np.uint32]
     first_in_order: NDArray[np.int64]
@@ -47,6 +52,14 @@ class Epoch:
         return WindowPlan(blocks, positions, unused, derive(self.key, Purpose.ROWS, index))
 
 
+def window_in_file_order(blocks: Blocks, position: int, most_bytes: int) -> WindowPlan:
+    """The block that holds `position`, and as many of the following ones as fit. No order depends on how many."""
+    first, within = blocks.find_row(position)
+    ends = np.cumsum(blocks.sizes[first : first + _MOST_BLOCKS_IN_FILE_ORDER])
+    stop, start = first + max(int(np.searchsorted(ends, most_bytes, "right")), 1), position - within
+    return WindowPlan(np.arange(first, stop), range(start, start + int(blocks.rows[first:stop].sum())))
+
+
 def plan_epoch(blocks: Blocks, rows: range, key: int, buffer: int) -> Epoch:
     """The order of `rows`, which are counted in file order and must be one or more."""
     (first, unused), (last, last_row) = blocks.find_row(rows[0]), blocks.find_row(rows[-1])
@@ -54,7 +67,7 @@ def plan_epoch(blocks: Blocks, rows: range, key: int, buffer: int) -> Epoch:
     order += np.uint32(first)
     if blocks.is_sequential.any():
         _keep_sequential_files_in_order(order, blocks, range(first, last + 1), derive(key, Purpose.FILES))
-    bounds = _window_bounds(blocks.sizes()[order], buffer)
+    bounds = _window_bounds(blocks.sizes[order], buffer)
     counts = blocks.rows[order]
     counts[order == last] = last_row + 1
     counts[order == first] -= np.uint32(unused)

@@ -23,6 +23,7 @@ _DIFFERENCES = {
     "chain": "the chain's order steps",
     "seed": "the seed",
     "buffer": "the shuffle buffer in bytes",
+    "layout": "how the chain's steps nest",
 }
 
 
@@ -52,14 +53,16 @@ def decode(state: Any, fingerprint: Mapping[str, Any], rank: list[int] | None) -
     try:
         fields = json.loads(json.dumps({key: value for key, value in state.items() if key != "check"}, default=dict))
         is_whole = state["check"] == digest(fields) and fields["order"] == ORDER_VERSION
-        saved = {key: fields["fingerprint"][key] for key in fingerprint}
+        saved = dict(fields["fingerprint"])
         epoch, cursor, saved_rank = fields["epoch"], fields["position"], fields["rank"]
     except (KeyError, TypeError, ValueError, RecursionError):
         is_whole = False
     if not is_whole:
         raise StateError("the state is damaged: it is not what state_dict() returned")
     current = _shortened(fingerprint)
-    if differences := [key for key in _DIFFERENCES if saved[key] != current[key]]:
+    # The first states had no layout. Where the chains differ in words, their layouts have nothing to add.
+    keys = [key for key in _DIFFERENCES if key in saved and (key != "layout" or saved["chain"] == current["chain"])]
+    if differences := [key for key in keys if saved[key] != current[key]]:
         listed = "; ".join(f"{_DIFFERENCES[key]}: {saved[key]} then, {current[key]} now" for key in differences)
         raise StateError(f"the state is from another stream. What differs is {listed}")
     if saved_rank != rank:

@@ -12,11 +12,13 @@ from ingest.errors import SchemaError
 from ingest.plan.state import Cursor
 from ingest.schema.arrays import TOO_LARGE
 
+MOST_BATCHES_SHARING_MEMORY = 8
+
 After = Callable[[int], Cursor]
-"""The cursor once that many slots of a chunk have been received. It outlives the chunk, so it must not hold it."""
+"""Gives the cursor once that many slots of a chunk are received. It outlives the chunk, so it must not refer to it."""
 
 
-def _nowhere(slots: int) -> Cursor:
+def _no_cursor(slots: int) -> Cursor:
     raise AssertionError("a chunk from Node.read has no cursor")
 
 
@@ -35,10 +37,10 @@ class Chunk:
     slots: int
     kept: NDArray[np.int64] | None = None
     """The slot of each row, where some slots are empty."""
-    after: After = _nowhere
+    after: After = _no_cursor
 
     @classmethod
-    def of_rows(cls, rows: pa.RecordBatch, after: After = _nowhere) -> "Chunk":
+    def of_rows(cls, rows: pa.RecordBatch, after: After = _no_cursor) -> "Chunk":
         return cls(rows, 0, rows.num_rows, rows.num_rows, None, after)
 
     @classmethod
@@ -65,6 +67,10 @@ class Chunk:
 
     def cut_rows(self, start: int, stop: int) -> "Chunk":
         return self.cut(self.slots_through(start), self.slots_through(stop))
+
+    def compacted(self) -> "Chunk":
+        """The same rows in memory of their own, so that keeping them does not keep the rest of `whole`."""
+        return Chunk(pa.concat_batches([self.rows]), 0, self.size, self.slots, self.kept, self.after)
 
     def with_after(self, after: After) -> "Chunk":
         return Chunk(self.whole, self.first, self.size, self.slots, self.kept, after)

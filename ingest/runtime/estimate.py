@@ -1,22 +1,29 @@
-"""How large a task's result will be, which bounds the work in flight."""
+"""How large a task's result will be. Tasks are cut and counted against the budget by it."""
 
 import pyarrow as pa
 
 _UNKNOWN_BYTES = 128 << 20
 
 
-class TaskBytes:
-    """A function may turn a path into a picture, so few tasks start until one has shown what it makes."""
+class SizeEstimate:
+    """Learns the bytes that a row takes from the results so far.
 
-    def __init__(self, is_unknown: bool) -> None:
-        self._is_unknown = is_unknown
-        self._per_slot: float | None = None
+    A function may turn a path into a picture, and a small file may hold a large one. So where the size is uncertain,
+    few tasks start until one has shown what it makes.
+    """
 
-    def of(self, slots: int, input_bytes_per_slot: float) -> int:
-        if self._is_unknown and self._per_slot is None:
-            return _UNKNOWN_BYTES
-        return int(slots * max(input_bytes_per_slot, self._per_slot or 0))
+    def __init__(self, is_uncertain: bool) -> None:
+        self._is_uncertain = self.is_unknown = is_uncertain
+        self._measured = 0.0
 
-    def note(self, made: pa.RecordBatch, slots: int) -> None:
-        if self._is_unknown and slots:
-            self._per_slot = made.get_total_buffer_size() / slots
+    def row_bytes(self, expected: float) -> float:
+        return max(expected, self._measured, 1)
+
+    def task_bytes(self, rows: int, expected: float) -> int:
+        return _UNKNOWN_BYTES if self.is_unknown else int(rows * self.row_bytes(expected))
+
+    def note(self, result: pa.RecordBatch, rows: int) -> None:
+        if rows and self._is_uncertain:
+            # It forgets large rows slowly, since more of them may follow.
+            self._measured = max(result.get_total_buffer_size() / rows, self._measured * 0.8)
+            self.is_unknown = False

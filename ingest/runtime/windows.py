@@ -1,206 +1,216 @@
-"""The windows of an epoch, loaded ahead of their use."""
+"""Loading a source's windows, in order and ahead of their use.
+
+A *window* is a run of an epoch's positions whose rows are in the workers' memory at the same time. Nothing here waits
+for a task: where a method cannot go on, it leaves the task that it needs in `blocked_on`.
+"""
 
 import functools
-import itertools
-import warnings
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ingest import storage
-from ingest.engine.pipeline import Pause, has_room, merged, until_done
-from ingest.engine.protocol import Engine, Job, KeptOnWorker
-from ingest.errors import IngestWarning, StorageError, printable
+from ingest.engine.future import Future
+from ingest.engine.pipeline import merged
+from ingest.engine.protocol import Engine, KeptOnWorker
+from ingest.plan.blocks import Blocks
 from ingest.plan.hashing import permutation
-from ingest.plan.order import OPEN_FILES, Epoch, WindowPlan
-from ingest.plan.positions import Wanted
-from ingest.sources.files import FileSource
-from ingest.sources.reader import Reader
-from ingest.sources.scan import groups_of, scan
-from ingest.sources.survey import Survey
-from ingest.sources.surveyed import Range, load_ranges, plan_loads
-from ingest.sources.unsurveyed import load
+from ingest.plan.order import WindowPlan, plan_epoch, window_in_file_order
+from ingest.plan.positions import Wanted, part
+from ingest.runtime.budget import Budget
+from ingest.runtime.request import Order
+from ingest.sources.source import Load, Loader
 
-_MOST_BLOCKS_IN_FILE_ORDER = 256
+_MOST_ROWS_PERMUTED_INLINE = 4096
 
 
-@dataclass(frozen=True)
-class Loaded:
-    """A window whose encoded rows lie with the workers."""
-
+@dataclass
+class Window:
     positions: range
     size: int
+    """The sum of its blocks' sizes."""
     about: str
-    pieces: list[Job]
-    block_rows: NDArray[np.int64] | None = None
-    """In file order, the rows and the length of each block."""
-    block_sizes: NDArray[np.int64] | None = None
-    order: Job | None = None
-    """Holds the permutation of a shuffled window."""
-    unused: int = 0
-    line_shift: int = 0
-    advance: Callable[[float], None] = lambda _: None
-    """To be told what part of the window has been delivered."""
+    pieces: list[Future] = field(default_factory=list)
+    block_rows: NDArray[Any] | None = None
+    """In file order, the rows of each block. A shuffled window has none, since its blocks are mixed."""
+    block_sizes: NDArray[Any] | None = None
+    permutation: Future | NDArray[Any] | None = None
+    unused_rows: int = 0
+    """Rows at the start of the first piece that the stream does not select."""
+    lines_before: int = 0
+    """What to add to the line numbers that the load saw."""
+    is_reused: bool = False
+    """Whether its pieces were loaded for an earlier pass of a `repeat`."""
 
 
-def scanned_windows(
-    engine: Engine, reader: Reader, files: Sequence[storage.File], wanted: Wanted
-) -> Iterator[Loaded | Pause]:
+class Windows(ABC):
+    blocked_on: Future | None = None
+
+    @abstractmethod
+    def next(self, wanted: Wanted, budget: Budget) -> Window | None:
+        """The next window, if it is loaded. It is needed now, so its loads do not wait for room in the budget."""
+
+    @abstractmethod
+    def load_ahead(self, wanted: Wanted, budget: Budget, room: int, fraction: float) -> None:
+        """Submit loads that fit `room` bytes: of a shuffled window on a local disk, only up to that `fraction`."""
+
+    @abstractmethod
+    def has_more(self, wanted: Wanted) -> bool: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class ScannedWindows(Windows):
     """File order with no survey. Rows that are not wanted are still loaded, to count them."""
-    reader, position = reader.for_new_pass(), 0
-    sizes = itertools.chain([reader.block_bytes], itertools.repeat(reader.piece_bytes))
-    scanning = scan(engine, reader, groups_of(engine, reader, files, sizes), load)
-    while len(wanted(position)) and (item := next(scanning, None)):
-        if isinstance(item, Pause):
-            yield item
-            continue
-        rows = np.concatenate([tally.rows for tally in item.tallies])
-        lengths = [
-            min(t.stop - at, reader.block_bytes)
-            for t in item.tallies
-            for at in range(t.start, t.stop, reader.block_bytes)
-        ]
-        positions = range(position, position := position + int(rows.sum()))
-        url = item.tallies[0].file.url
-        yield Loaded(positions, sum(lengths), url, [item.job], rows, np.array(lengths), line_shift=item.line_shift)
 
+    def __init__(self, engine: Engine, loader: Loader) -> None:
+        self._loader, self._scan, self._position = loader, loader.scan(engine), 0
 
-def plans_in_file_order(reader: Reader, survey: Survey, wanted: Wanted) -> Iterator[WindowPlan]:
-    sizes, blocks, position = survey.blocks.sizes(), survey.blocks, 0
-    while len(positions := wanted(position)) and positions[0] < blocks.total_rows:
-        first, within = blocks.find_row(int(positions[0]))
-        ends = np.cumsum(sizes[first : first + _MOST_BLOCKS_IN_FILE_ORDER])
-        stop = first + int(np.searchsorted(ends, reader.piece_bytes, "right"))
-        start = int(positions[0]) - within
-        position = start + int(blocks.rows[first:stop].sum())
-        yield WindowPlan(np.arange(first, stop), range(start, position))
+    def next(self, wanted: Wanted, budget: Budget) -> Window | None:
+        scanned = self._scan.poll(budget.tasks)
+        self.blocked_on = self._scan.blocked_on
+        if scanned is None:
+            return None
+        rows = np.concatenate([tally.rows for tally in scanned.tallies])
+        sizes = np.concatenate([tally.block_sizes for tally in scanned.tallies])
+        positions = range(self._position, self._position + int(rows.sum()))
+        self._position, url = positions.stop, scanned.tallies[0].file.url
+        return Window(positions, int(sizes.sum()), url, [scanned.job], rows, sizes, lines_before=scanned.line_shift)
 
+    def load_ahead(self, wanted: Wanted, budget: Budget, room: int, fraction: float) -> None:
+        self._scan.submit_ahead(min(budget.tasks, room // self._loader.piece_bytes))
 
-def shuffled_plans(epoch: Epoch, wanted: Wanted) -> Iterator[WindowPlan]:
-    position = 0
-    while len(positions := wanted(position)) and positions[0] < epoch.first_position[-1]:
-        plan = epoch.window_at(int(positions[0]))
-        position = plan.positions.stop
-        yield plan
+    def has_more(self, wanted: Wanted) -> bool:
+        return bool(len(wanted(self._position))) and not self._scan.is_finished
 
-
-def warn_of_local_mixing(survey: Survey, buffer: int) -> None:
-    sizes = survey.blocks.file_bytes[survey.blocks.is_sequential]
-    if (count := np.count_nonzero(sizes)) < OPEN_FILES and sizes.sum() > 4 * buffer:
-        warnings.warn(
-            f"{count} compressed or transcoded files fill more than four shuffle windows. They can only be read from "
-            f"start to end, so their rows mix only locally. Use {OPEN_FILES} or more shards, or plain files.",
-            IngestWarning,
-            stacklevel=1,
-        )
+    def close(self) -> None:
+        self._scan.close()
 
 
 @dataclass
 class _Loading:
-    plan: WindowPlan
-    unsubmitted: deque[list[Range]]
-    size: int
-    about: str
-    pieces: list[Job] = field(default_factory=list)
-    order: Job | None = None
+    window: Window
+    unsubmitted: deque[Load]
+    permutation_key: int | None
+    submitted_bytes: int = 0
 
 
-class SurveyedWindows:
-    """Loads planned windows: in file order a few ahead, and when shuffled the next while this one is delivered."""
+TinySources = dict[Hashable, tuple[int, list[Future]]]
+"""The pieces of sources that fit one piece, and the epoch that loaded them. A `repeat` does not load them again."""
 
-    def __init__(self, engine: Engine, dataset: FileSource, survey: Survey, plans: Iterator[WindowPlan]) -> None:
-        self._engine, self._dataset, self._survey, self._plans = engine, dataset, survey, plans
-        self._reader = dataset.reader.for_new_pass()
+
+class PlannedWindows(Windows):
+    """The windows of a source whose blocks are known: in file order a few ahead, and when shuffled one ahead."""
+
+    def __init__(self, engine: Engine, loader: Loader, order: Order, blocks: Blocks, tiny: TinySources) -> None:
+        self._engine, self._loader, self._order, self._blocks, self._tiny = engine, loader, order, blocks, tiny
+        self._rows = part(range(blocks.total_rows), order.rows.start, order.rows.stop)
+        self._planned_to = 0
         self._ahead: deque[_Loading] = deque()
-        self._inflating: dict[str, Job] = {}
-        self._sizes = survey.blocks.sizes()
-        self._latest = range(0)
+        self._latest_in_sequence: dict[Hashable, Future] = {}
 
-    def __iter__(self) -> Iterator[Loaded | Pause]:
-        try:
-            while self._ahead or self._plan_next():
-                window = self._ahead[0]
-                while busy := self._submit(window, 1.0):
-                    yield from until_done(busy)
-                if window.plan.key is None:
-                    self._load_ahead_in_file_order()
-                for job in window.pieces:
-                    yield from until_done(job)
-                    self._check(job)
-                if window.order is not None:
-                    yield from until_done(window.order)
-                    window.order.result()
-                self._ahead.popleft()
-                yield self._loaded(window)
-        finally:
-            for window in self._ahead:
-                for job in window.pieces:
-                    job.cancel()
-            self._ahead.clear()
-            self._reader.end_pass()
+    def next(self, wanted: Wanted, budget: Budget) -> Window | None:
+        if not self._ahead:
+            self._plan_next(wanted, budget)
+        window = self._ahead[0].window
+        self.blocked_on = self._submit(self._ahead[0], 2**62, 1.0)
+        tasks = [*window.pieces, *[window.permutation] * isinstance(window.permutation, Future)]
+        self.blocked_on = self.blocked_on or next((task for task in reversed(tasks) if not task.done()), None)
+        if self.blocked_on is not None:
+            return None
+        for piece in window.pieces:
+            self._loader.check(piece.result())
+        if isinstance(window.permutation, Future):
+            window.permutation.result()
+        if self._is_whole_and_tiny(window, budget):
+            self._tiny[self._order.source, self._order.names] = self._order.epoch[0], window.pieces
+        return self._ahead.popleft().window
 
-    def _loaded(self, window: _Loading) -> Loaded:
-        plan = window.plan
-        if plan.key is None:
-            rows, sizes = (each[plan.blocks].astype(np.int64) for each in (self._survey.blocks.rows, self._sizes))
-            return Loaded(plan.positions, window.size, window.about, window.pieces, rows, sizes)
-
-        self._latest = plan.positions
-        advance = functools.partial(self._advance, plan.positions)
-        return Loaded(
-            plan.positions, window.size, window.about, window.pieces, None, None, window.order, plan.unused, 0, advance
-        )
-
-    def _advance(self, positions: range, delivered: float) -> None:
-        # Local loads take workers' time, so they are spread over the first half of the window before.
-        if positions == self._latest and (self._ahead or self._plan_next()):
-            self._submit(self._ahead[0], 2 * delivered)
-
-    def _plan_next(self) -> bool:
-        if (plan := next(self._plans, None)) is None:
-            return False
-        pieces = merged(self._engine, int(self._sizes[plan.blocks].sum()) // self._reader.piece_bytes)
-        loads = deque(plan_loads(self._reader, self._dataset.files, self._survey, plan.blocks, pieces))
-        urls = list(dict.fromkeys(each.file.url for load in loads for each in load))
-        about = ", ".join(urls[:3]) + (f" and {len(urls) - 3} more files" if len(urls) > 3 else "")
-        self._ahead.append(_Loading(plan, loads, sum(each.size for load in loads for each in load), about))
-        return True
-
-    def _load_ahead_in_file_order(self) -> None:
-        while not self._submit(self._ahead[-1], 1.0) and has_room(self._engine, len(self._ahead), 0):
-            if not self._plan_next():
+    def load_ahead(self, wanted: Wanted, budget: Budget, room: int, fraction: float) -> None:
+        most_windows, fraction = (budget.tasks, 1.0) if self._order.shuffle is None else (1, fraction)
+        room -= sum(each.submitted_bytes for each in self._ahead)
+        while True:
+            if self._ahead:
+                last = self._ahead[-1]
+                room += last.submitted_bytes
+                self._submit(last, room, fraction)
+                room -= last.submitted_bytes
+                if last.unsubmitted or len(self._ahead) >= most_windows:
+                    return
+            if room <= 0 or not self._has_unplanned(wanted):
                 return
+            self._plan_next(wanted, budget)
 
-    def _submit(self, window: _Loading, part: float) -> Job | None:
-        """Submit that part of a window's loads. Gives the job to wait for if an inflater is still in use."""
-        if window.plan.key is not None and window.order is None:
-            size = len(window.plan.positions)
-            window.order = self._engine.submit(_permute, window.plan.key, size, about=window.about)
-        while window.unsubmitted:
-            first = window.unsubmitted[0][0]
-            url, waits = first.file.url, not first.file.store.is_local
-            if not waits and len(window.pieces) >= part * (len(window.pieces) + len(window.unsubmitted)):
-                break
-            self._inflating = {key: job for key, job in self._inflating.items() if not job.done()}
-            if first.goes_on and url in self._inflating:
-                return self._inflating[url]
-            ranges, affinity = window.unsubmitted.popleft(), url if first.goes_on else None
-            job = self._engine.submit(load_ranges, self._reader, ranges, about=url, affinity=affinity, waits=waits)
-            window.pieces.append(job)
-            if first.goes_on:
-                self._inflating[url] = job
-        return None
+    def has_more(self, wanted: Wanted) -> bool:
+        return bool(self._ahead) or self._has_unplanned(wanted)
 
-    def _check(self, job: Job) -> None:
-        if (file := job.result()) is not None:
-            self._dataset.forget_survey(file)
-            raise StorageError(
-                f"{printable(file.url)} changed after it was surveyed, though its size and time did not. "
-                "Its survey is dropped: read it again"
+    def close(self) -> None:
+        for loading in self._ahead:
+            for piece in loading.window.pieces:
+                piece.cancel()
+        self._ahead.clear()
+        self._loader.close()
+
+    def _has_unplanned(self, wanted: Wanted) -> bool:
+        return bool(len(positions := wanted(self._planned_to))) and positions[0] < len(self._rows)
+
+    @functools.cached_property
+    def _shuffled_window_at(self) -> Callable[[int], WindowPlan]:
+        assert self._order.shuffle is not None
+        return plan_epoch(self._blocks, self._rows, self._order.key, self._order.shuffle.buffer).window_at
+
+    def _plan_next(self, wanted: Wanted, budget: Budget) -> None:
+        blocks, loader, position = self._blocks, self._loader, int(wanted(self._planned_to)[0])
+        if self._order.shuffle is None:
+            plan = window_in_file_order(blocks, position, min(loader.piece_bytes, budget.task_bytes))
+        else:
+            plan = self._shuffled_window_at(position)
+        self._planned_to, sizes = plan.positions.stop, blocks.sizes[plan.blocks]
+        window = Window(plan.positions, int(sizes.sum()), "", unused_rows=plan.unused)
+        if plan.key is None:
+            window.block_rows, window.block_sizes = blocks.rows[plan.blocks], sizes
+        loads = deque(loader.loads(plan.blocks, merged(self._engine, window.size // loader.piece_bytes)))
+        urls = list(dict.fromkeys(url for load in loads for url in load.urls)) or [self._order.source.describe()]
+        window.about = ", ".join(urls[:3]) + (f" and {len(urls) - 3} more files" if len(urls) > 3 else "")
+        epoch, pieces = self._tiny.get((self._order.source, self._order.names), (None, []))
+        if epoch == self._order.epoch[0] and self._is_whole_and_tiny(window, budget):
+            window.pieces, window.is_reused, loads = pieces, True, deque()
+        self._ahead.append(_Loading(window, loads, plan.key))
+
+    def _is_whole_and_tiny(self, window: Window, budget: Budget) -> bool:
+        is_tiny = window.size <= min(self._loader.piece_bytes, budget.task_bytes)
+        return is_tiny and len(window.positions) == self._blocks.total_rows
+
+    def _submit(self, loading: _Loading, room: int, fraction: float) -> Future | None:
+        """Submit a window's loads, up to `room` bytes of it. Returns the task that the next load has to wait for."""
+        window, engine = loading.window, self._engine
+        if loading.permutation_key is not None and window.permutation is None:
+            arguments = loading.permutation_key, len(window.positions)
+            is_small = len(window.positions) <= _MOST_ROWS_PERMUTED_INLINE
+            window.permutation = (
+                permutation(*arguments) if is_small else engine.submit(_permute, *arguments, about=window.about)
             )
+        while loading.unsubmitted:
+            load = loading.unsubmitted[0]
+            # A local load takes a worker's time, so those are spread out between the decoding of the window before.
+            is_early = len(window.pieces) >= fraction * (len(window.pieces) + len(loading.unsubmitted))
+            if (is_early and not load.is_remote) or loading.submitted_bytes + load.size > room:
+                break
+            running = self._latest_in_sequence = {k: v for k, v in self._latest_in_sequence.items() if not v.done()}
+            if load.sequence in running:
+                return running[load.sequence]
+            task, about = load.task, load.urls[0]
+            piece = engine.submit(task.func, *task.args, about=about, affinity=load.sequence, waits=load.is_remote)
+            window.pieces.append(piece)
+            loading.submitted_bytes += loading.unsubmitted.popleft().size
+            if load.sequence is not None:
+                running[load.sequence] = piece
+        return None
 
 
 def _permute(key: int, size: int) -> KeptOnWorker:

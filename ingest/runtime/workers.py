@@ -11,12 +11,11 @@ from ingest.arguments import whole_number
 from ingest.engine.protocol import Engine
 from ingest.engine.threads import Threads
 from ingest.errors import IngestWarning, UsageError
+from ingest.runtime.cores import usable_cores
 from ingest.stats import Recorder
 
 if TYPE_CHECKING:
-    from ingest.actors.fleet import Fleet, Session
-
-_MOST_DEFAULT_THREADS = 16
+    from ingest.actors.fleet import Fleet
 
 looks_on_this_machine = False
 """Whether Ray means a cluster that runs here, though nothing names it. The launcher sets it."""
@@ -36,21 +35,21 @@ class Workers:
     def __reduce__(self) -> tuple[Any, ...]:
         return Workers, (self.engine, self.count)
 
+    def open(self, recorder: Recorder) -> Engine:
+        """An engine for one pass or job. The caller must close it."""
+        if self._uses_ray():
+            return self._open_on_ray(recorder)
+        return Threads(self.count or usable_cores(), recorder.retried)
+
     @contextlib.contextmanager
     def session(self, recorder: Recorder) -> Iterator[Engine]:
-        """An engine for one pass. Its tasks end with the block, and so do its actors unless the block ends well."""
-        if not self._uses_ray():
-            count = self.count or min(usable_cores(), _MOST_DEFAULT_THREADS)
-            with contextlib.closing(Threads(count, recorder.retried)) as threads:
-                yield threads
-            return
-        fleet, session = self._open(recorder)
-        has_ended_well = False
+        """An engine whose tasks end with the block. Its actors end too, unless the block ends without an error."""
+        engine, has_ended_well = self.open(recorder), False
         try:
-            yield session
+            yield engine
             has_ended_well = True
         finally:
-            fleet.close(session, keeps_warm=has_ended_well)
+            engine.close(keeps_workers=has_ended_well)
 
     def close(self) -> None:
         """Free whatever is kept between passes."""
@@ -78,7 +77,7 @@ class Workers:
             return False
         return is_wanted or connection.is_on_cluster()
 
-    def _open(self, recorder: Recorder) -> "tuple[Fleet, Session]":
+    def _open_on_ray(self, recorder: Recorder) -> Engine:
         from ingest.actors import connection
         from ingest.actors.fleet import Fleet
 
@@ -86,11 +85,7 @@ class Workers:
             looks = looks_on_this_machine and not os.environ.get("RAY_ADDRESS")
             self._fleet = Fleet(connection.connect(_named_cluster(), looks), self.count)
             self._fleet.release_with(self)
-        return fleet, session
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return session
 
 
 def _named_cluster() -> str | None:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from ingest import storage
+from ingest import advice, storage
 from ingest.engine.protocol import Engine
 from ingest.progress import Progress, readable_size
 from ingest.sources.index import Index
@@ -78,7 +78,8 @@ def _announce(files: Sequence[storage.File], index: Index) -> None:
     if (size := sum(file.size for file in files if not file.store.is_local)) >= _MUCH_REMOTE_DATA:
         _log.warning(
             "Reading %s of remote data once to find its rows; the result is kept in %s. To do this only once for "
-            "all machines, run `ingest index SRC --index URL` and pass the same index=URL.",
+            "all machines, run `ingest index SRC --index URL` and pass the same %s.",
             readable_size(size),
             index.url,
+            advice.argument(index="URL"),
         )

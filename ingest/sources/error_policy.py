@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 
+from ingest import advice
 from ingest.arguments import whole_number
 from ingest.bad_row import BadRow
 from ingest.errors import DataError, UsageError
@@ -24,7 +25,11 @@ class ErrorPolicy:
         if self.max_errors is not None:
             whole_number("max_errors", self.max_errors)
             if not self.skips:
-                raise UsageError('max_errors caps the records that are skipped, so it needs on_error="skip"')
+                raise UsageError(
+                    advice.argument("max_errors")
+                    + " caps the records that are skipped, so it needs "
+                    + advice.argument(on_error="skip")
+                )
 
     @property
     def skips(self) -> bool:
@@ -38,7 +43,8 @@ class ErrorPolicy:
             return None
         count = len(recorder.stats.skipped)
         if self.max_errors is not None and count >= self.max_errors:
-            reason = f"{bad_row.reason}. That is more than max_errors={self.max_errors} bad records"
+            reason = bad_row.reason + ". That is more than " + advice.argument(max_errors=self.max_errors)
+            reason += " bad records"
             return replace(bad_row, reason=reason).as_error()
         recorder.skipped(record)
         if count < _MOST_LOGGED:

@@ -4,17 +4,19 @@ A worker guesses where the first record of its extent starts. The extent before 
 is used, and a wrong one is read again. So one large file spreads over all workers.
 """
 
+import contextlib
 import itertools
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ingest import storage
-from ingest.engine.pipeline import Pause, has_room, until_done, wait
-from ingest.engine.protocol import Engine, Job
+from ingest.engine.future import Future
+from ingest.engine.pipeline import most_tasks
+from ingest.engine.protocol import Engine
 from ingest.sources.reader import Reader, read_head
 from ingest.sources.unsurveyed import Extent, Report, Tally, sweep
 
@@ -25,7 +27,7 @@ _PIECES_PER_SWEEP = 4
 
 @dataclass(frozen=True)
 class Scanned:
-    job: Job
+    job: Future
     tallies: list[Tally]
     value: Any
     line_shift: int
@@ -59,9 +61,9 @@ def groups_of(
 
 def _with_heads(
     engine: Engine, reader: Reader, files: Iterable[storage.File]
-) -> Iterator[tuple[storage.File, Job | None]]:
+) -> Iterator[tuple[storage.File, Future | None]]:
     """Whether a large file can be cut depends on its first bytes, so ask for those ahead."""
-    ahead: deque[tuple[storage.File, Job | None]] = deque()
+    ahead: deque[tuple[storage.File, Future | None]] = deque()
     for file in files:
         is_large, waits = file.size > reader.piece_bytes, not file.store.is_local
         ahead.append((file, engine.submit(read_head, reader, file, about=file.url, waits=waits) if is_large else None))
@@ -70,50 +72,74 @@ def _with_heads(
     yield from ahead
 
 
-def scan(
-    engine: Engine, reader: Reader, groups: Iterator[list[Extent]], task: Callable[..., Any], *args: Any
-) -> Generator[Scanned | Pause, None, None]:
-    """The confirmed results of `task(reader, extents, budget, *args)`, which gives a `Report`, in order."""
-    queue: deque[tuple[list[Extent], Job]] = deque()
-    offset = line = 0
-    # It starts small, so that the first rows come soon and a look at them reads little.
-    depth, budget = 1, reader.block_bytes
+class Scan:
+    """The confirmed results of `task(reader, extents, budget, *args)`, which returns a `Report`, in file order.
 
-    def submit(extents: list[Extent]) -> tuple[list[Extent], Job]:
-        first = extents[0]
-        # Whoever inflates the start of a large file should go on with it.
-        affinity = first.file.url if first.head is not None and reader.is_sequential(first.head) else None
-        waits = not first.file.store.is_local
-        return extents, engine.submit(
-            task, reader, extents, budget, *args, about=first.file.url, affinity=affinity, waits=waits
-        )
+    It starts with one small task and speeds up, so that the first rows come soon and a look at them reads little.
+    """
 
-    try:
-        while True:
-            while len(queue) < depth and has_room(engine, len(queue), 0) and (group := next(groups, None)):
-                queue.append(submit(group))
-            if not queue:
-                return
-            yield from until_done(queue[0][1])
-            extents, job = queue.popleft()
-            report: Report = job.result()
-            tallies, shift = report.tallies, 0
-            if extents[0].is_guess:
-                if not is_right(tallies, offset):
-                    queue.appendleft(submit([replace(extents[0], first=offset, line=line), *extents[1:]]))
-                    continue
-                tallies, shift = [settled(tally, offset, line) for tally in tallies], line
-            assert tallies[-1].offsets is not None
-            offset, line = int(tallies[-1].offsets[-1]), int(tallies[-1].lines[-1])
-            yield Scanned(job, tallies, report.value, shift)
-            depth, budget = min(2 * depth + 1, 1 << 20), reader.piece_bytes
-            if report.rest:
-                rest = [replace(each, first=offset, line=line) if each.start else each for each in report.rest]
-                queue.appendleft(submit(rest))
-    finally:
-        for _, job in queue:
-            job.cancel()
-        reader.end_pass()
+    def __init__(
+        self, engine: Engine, reader: Reader, groups: Iterator[list[Extent]], task: Callable[..., Any], *args: Any
+    ) -> None:
+        self._engine, self._reader, self._groups, self._task, self._args = engine, reader, groups, task, args
+        self._running: deque[tuple[list[Extent], Future]] = deque()
+        self._rest: list[Extent] = []
+        """What the latest task left of its extents. It comes before all that is running."""
+        self._next_group: list[Extent] | None = None
+        self._offset = self._line = 0
+        """Where the latest confirmed task ended."""
+        self._depth, self._budget = 1, reader.block_bytes
+        self.blocked_on: Future | None = None
+
+    @property
+    def is_finished(self) -> bool:
+        return not self._running and not self._rest and not self._has_group()
+
+    def submit_ahead(self, most_tasks: int) -> None:
+        if self._rest:
+            self._running.appendleft(self._submit(self._rest))
+            self._rest = []
+        while len(self._running) < min(self._depth, most_tasks) and self._has_group():
+            self._running.append(self._submit(self._next_group or []))
+            self._next_group = None
+
+    def poll(self, most_tasks: int) -> Scanned | None:
+        """The next result, or None and the task to wait for in `blocked_on`. The scan must not be finished."""
+        self.submit_ahead(most_tasks)
+        extents, self.blocked_on = self._running[0]
+        if not self.blocked_on.done():
+            return None
+        job, offset, line = self._running.popleft()[1], self._offset, self._line
+        report: Report = job.result()
+        tallies, shift = report.tallies, 0
+        if extents[0].is_guess:
+            if not is_right(tallies, offset):
+                self._rest = [replace(extents[0], first=offset, line=line), *extents[1:]]
+                return self.poll(most_tasks)
+            tallies, shift = [settled(tally, offset, line) for tally in tallies], line
+        assert tallies[-1].offsets is not None
+        self._offset, self._line = offset, line = int(tallies[-1].offsets[-1]), int(tallies[-1].lines[-1])
+        self._rest = [replace(each, first=offset, line=line) if each.start else each for each in report.rest]
+        self._depth, self._budget = min(2 * self._depth + 1, most_tasks), self._reader.piece_bytes
+        self.blocked_on = None
+        return Scanned(job, tallies, report.value, shift)
+
+    def close(self) -> None:
+        while self._running:
+            self._running.pop()[1].cancel()
+        self._reader.end_pass()
+
+    def _has_group(self) -> bool:
+        self._next_group = self._next_group or next(self._groups, None)
+        return self._next_group is not None
+
+    def _submit(self, extents: list[Extent]) -> tuple[list[Extent], Future]:
+        file, head = extents[0].file, extents[0].head
+        # The worker that inflated the start of a large file should go on with it.
+        affinity = file.url if head is not None and self._reader.is_sequential(head) else None
+        arguments = self._reader, extents, self._budget, *self._args
+        waits = not file.store.is_local
+        return extents, self._engine.submit(self._task, *arguments, about=file.url, affinity=affinity, waits=waits)
 
 
 def is_right(tallies: list[Tally], offset: int) -> bool:
@@ -138,11 +164,12 @@ def sweep_files(
     """Go through all of `files` on the workers, which send back only what `fold` keeps. See `extents.sweep`."""
     reader = reader.for_new_pass()
     groups = groups_of(engine, reader, files, itertools.repeat(_PIECES_PER_SWEEP * reader.piece_bytes))
-    for item in scan(engine, reader, groups, sweep, fold):
-        if isinstance(item, Pause):
-            wait(item)
-        else:
-            yield item
+    with contextlib.closing(Scan(engine, reader, groups, sweep, fold)) as scan:
+        while not scan.is_finished:
+            if (scanned := scan.poll(most_tasks(engine))) is not None:
+                yield scanned
+            elif scan.blocked_on is not None:
+                scan.blocked_on.result()
 
 
 def stored_bytes(reader: Reader, tallies: Iterable[Tally]) -> int:

@@ -1,5 +1,6 @@
 """The survey: where each block's rows start, and how many it has."""
 
+import functools
 import json
 import zlib
 from collections.abc import Sequence
@@ -21,28 +22,37 @@ VERSION = 1
 class Survey:
     """Of one file, or of several in order."""
 
-    blocks: Blocks
+    block_bytes: int
+    file_bytes: NDArray[np.int64]
+    """Each file's uncompressed size."""
     offsets: NDArray[np.int64]
+    """Where each block's first row starts."""
     lines: NDArray[np.int64]
     """The line at each offset; empty for a format without lines."""
+    rows: NDArray[np.uint32]
+    is_sequential: NDArray[np.bool_]
     heads: list[Head]
     is_damaged: bool
+
+    @functools.cached_property
+    def blocks(self) -> Blocks:
+        return Blocks.of_byte_ranges(self.block_bytes, self.file_bytes, self.rows, self.is_sequential)
 
     @classmethod
     def of_file(cls, reader: Reader, tallies: Sequence[Tally]) -> "Survey":
         head = tallies[0].head
         rows = np.concatenate([tally.rows for tally in tallies]).astype(np.uint32)
-        blocks = Blocks(reader.block_bytes, np.array([tallies[-1].stop]), np.array([reader.is_sequential(head)]), rows)
         offsets = np.concatenate([tally.offsets[:-1] for tally in tallies if tally.offsets is not None])
         lines = np.concatenate([tally.lines[: -1 if reader.format.has_lines else 0] for tally in tallies])
-        return cls(blocks, offsets, lines, [head], any(tally.is_damaged for tally in tallies))
+        size, is_sequential = np.array([tallies[-1].stop]), np.array([reader.is_sequential(head)])
+        is_damaged = any(tally.is_damaged for tally in tallies)
+        return cls(reader.block_bytes, size, offsets, lines, rows, is_sequential, [head], is_damaged)
 
     @classmethod
     def join(cls, surveys: Sequence["Survey"]) -> "Survey":
         arrays = [np.concatenate(each) for each in zip(*(survey._arrays() for survey in surveys), strict=True)]
         heads = [head for survey in surveys for head in survey.heads]
-        blocks = Blocks(surveys[0].blocks.block_bytes, arrays[0], arrays[4], arrays[3])
-        return cls(blocks, arrays[1], arrays[2], heads, any(survey.is_damaged for survey in surveys))
+        return cls._of_arrays(surveys[0].block_bytes, arrays, heads, any(survey.is_damaged for survey in surveys))
 
     def encode(self) -> bytes:
         """Index format 1, as docs/order.md describes it."""
@@ -51,7 +61,7 @@ class Survey:
         numbers = [distinct.setdefault(json.dumps(each), len(distinct)) for each in fields]
         header = {
             "version": VERSION,
-            "block_bytes": self.blocks.block_bytes,
+            "block_bytes": self.block_bytes,
             "lengths": [len(array) for array in self._arrays()],
             "heads": [json.loads(each) for each in distinct],
             "head_of_file": numbers,
@@ -70,21 +80,21 @@ class Survey:
                 arrays.append(np.frombuffer(body, dtype, length, at).copy())
                 at += arrays[-1].nbytes
             distinct = [Head(*each) for each in header["heads"]]
-            blocks = Blocks(header["block_bytes"], arrays[0], arrays[4], arrays[3])
             heads = [distinct[number] for number in header["head_of_file"]]
-            fits = len(heads) == len(arrays[0]) == files and blocks.first_of_file[-1] == len(arrays[1]) == len(
-                arrays[3]
-            )
-            return (
-                cls(blocks, arrays[1], arrays[2], heads, header["damaged"])
-                if fits and header["version"] == VERSION
-                else None
-            )
+            found = cls._of_arrays(header["block_bytes"], arrays, heads, header["damaged"])
+            blocks = (-(-found.file_bytes // found.block_bytes)).sum()
+            fits = len(heads) == len(found.file_bytes) == files and blocks == len(found.offsets) == len(found.rows)
+            return found if fits and header["version"] == VERSION else None
         except (ValueError, LookupError, TypeError, RecursionError):
             return None
 
     def _arrays(self) -> list[NDArray[Any]]:
-        return [self.blocks.file_bytes, self.offsets, self.lines, self.blocks.rows, self.blocks.is_sequential]
+        return [self.file_bytes, self.offsets, self.lines, self.rows, self.is_sequential]
+
+    @classmethod
+    def _of_arrays(cls, block_bytes: int, arrays: list[NDArray[Any]], heads: list[Head], is_damaged: bool) -> "Survey":
+        file_bytes, offsets, lines, rows, is_sequential = arrays
+        return cls(block_bytes, file_bytes, offsets, lines, rows, is_sequential, heads, is_damaged)
 
 
 _DTYPES = ("<i8", "<i8", "<i8", "<u4", "?")

@@ -60,7 +60,7 @@ def _ranges(
     known = survey.blocks
     numbers = known.files_of(blocks)
     within = blocks - known.first_of_file[numbers]
-    longest = np.where(known.is_sequential[numbers], _LONGEST_INFLATED_RANGE, reader.piece_bytes) // known.block_bytes
+    longest = np.where(known.is_sequential[numbers], _LONGEST_INFLATED_RANGE, reader.piece_bytes) // survey.block_bytes
     is_first = (np.diff(blocks, prepend=-2) != 1) | (within % longest == 0)
     for first, stop in itertools.pairwise([*np.flatnonzero(is_first).tolist(), len(blocks)]):
         number, block, end = int(numbers[first]), int(blocks[first]), int(blocks[stop - 1]) + 1
@@ -70,7 +70,7 @@ def _ranges(
                 files[number],
                 survey.heads[number],
                 int(survey.offsets[block]),
-                int(known.file_bytes[number] if ends_file else survey.offsets[end]),
+                int(survey.file_bytes[number] if ends_file else survey.offsets[end]),
                 int(survey.lines[block]) if len(survey.lines) else 0,
                 rows,
                 bool(known.is_sequential[number] and (within[first] or not ends_file)),

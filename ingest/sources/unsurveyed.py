@@ -55,7 +55,12 @@ class Tally:
     """Where each block's rows begin, and then where framing goes on. None where a guess found no row."""
     lines: NDArray[np.int64]
     """The line at each of `offsets`."""
-    is_damaged: bool = False
+    is_damaged: bool
+    block_bytes: int
+
+    @property
+    def block_sizes(self) -> NDArray[np.int64]:
+        return np.minimum(self.stop - np.arange(self.start, self.stop, self.block_bytes), self.block_bytes)
 
 
 @dataclass(frozen=True)
@@ -195,6 +200,6 @@ def _load_one(reader: Reader, extent: Extent, budget: int, stored: bytes) -> tup
     lines = np.cumsum([line, *counts])
     offsets = marks + origin if is_found else None
     tally = Tally(
-        file, head, extent.start, stop, stop == content.size, np.diff(first_rows), offsets, lines, bool(damage)
+        file, head, extent.start, stop, stop == content.size, np.diff(first_rows), offsets, lines, bool(damage), block
     )
     return Piece(buffer.padded(at), spans, damage, [Origin(0, begin, file.url, origin + begin, line, head)]), tally

@@ -8,10 +8,9 @@ from ingest import storage
 from ingest.arguments import whole_number
 from ingest.errors import UsageError
 from ingest.limits import Limits
-from ingest.nodes.files import Files
 from ingest.nodes.mix import Mix
-from ingest.nodes.node import Run
-from ingest.nodes.source import Leaf
+from ingest.nodes.source import SourceNode
+from ingest.runtime.run import Run
 from ingest.runtime.workers import Workers
 from ingest.sources.error_policy import ErrorPolicy
 from ingest.sources.files import FileSource
@@ -51,10 +50,10 @@ def stream(
         limits: Bounds on the size of the input.
     """
     chosen, policy = Workers(engine, workers), ErrorPolicy(on_error, max_errors)
-    dataset = FileSource(
+    source = FileSource(
         uri, schema, format=format, storage_options=storage_options, index=index, split=split, limits=limits
     )
-    return Stream(Leaf(Files(dataset, chosen, policy)))
+    return Stream(SourceNode(source, chosen, policy))
 
 
 def mix(streams: Sequence[Stream], weights: Sequence[float] | None = None, seed: int = 0) -> Stream:

@@ -1,13 +1,15 @@
-"""A stream in words. It reads only small data, and never starts Ray."""
+"""A stream's `repr`. It reads only small data, and never starts Ray."""
 
 import contextlib
+from typing import Any
 
 from ingest.errors import IngestError, printable
-from ingest.nodes.files import Files
-from ingest.nodes.node import Node, Run, Source
+from ingest.nodes.node import Node
+from ingest.runtime.run import Run
 from ingest.runtime.workers import Workers
 from ingest.schema.features import Feature, Fixed
 from ingest.schema.schema import Schema
+from ingest.sources.files import FileSource
 from ingest.stats import Recorder
 
 _MOST_COLUMNS = 12
@@ -16,7 +18,7 @@ _MOST_BYTES_TO_INFER = 16 << 20
 
 def shown(node: Node, output: str, epoch: int) -> str:
     lines = [f"<ingest.Stream {printable(node.describe(order_only=False))}{output}"]
-    if schema := _quick_schema(next(node.leaves()).source):
+    if schema := _quick_schema(next(node.leaves())):
         columns = [f"{name!r:.60}: {_feature(schema[name])}" for name in list(schema)[:_MOST_COLUMNS]]
         more = [f"and {len(schema) - _MOST_COLUMNS:,} more"] * (len(schema) > _MOST_COLUMNS)
         lines.append(f"source columns: {', '.join(columns + more)}")
@@ -25,12 +27,12 @@ def shown(node: Node, output: str, epoch: int) -> str:
     return "\n  ".join([*lines, f"epoch: {epoch}>"])
 
 
-def _quick_schema(source: Source) -> Schema | None:
+def _quick_schema(leaf: Any) -> Schema | None:
     with contextlib.suppress(IngestError):  # Reading the stream will raise it.
-        if isinstance(source, Files) and source.dataset.stored_bytes <= _MOST_BYTES_TO_INFER:
+        if isinstance(leaf.source, FileSource) and leaf.source.stored_bytes <= _MOST_BYTES_TO_INFER:
             with Run.begin(Recorder()) as run:
-                source.dataset.schema(lambda: run.engine(Workers("local")))
-        return source.known_schema()
+                leaf.source.schema(run.engine_factory(Workers("local")))
+        return leaf.known_schema
     return None
 
 

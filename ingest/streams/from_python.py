@@ -8,8 +8,9 @@ from ingest.elements.nesting import is_record
 from ingest.elements.to_arrow import batch_of_columns, batch_of_rows
 from ingest.errors import UsageError
 from ingest.nodes.generator import Generated, Generator
-from ingest.nodes.slices import slices_of
+from ingest.nodes.source import SourceNode
 from ingest.runtime.workers import Workers
+from ingest.sources.memory import MemorySource
 from ingest.streams.stream import Stream
 
 
@@ -27,7 +28,7 @@ def from_tensor_slices(nested: Any, *, engine: str = "auto", workers: int | None
         rows = settled_batch(batch_of_rows(nested))
     else:
         rows = batch_of_columns(nested, "the parts of from_tensor_slices", copy=False)
-    return Stream(slices_of(rows, Workers(engine, workers)))
+    return Stream(SourceNode(MemorySource(rows), Workers(engine, workers)))
 
 
 def from_generator(
@@ -52,4 +53,4 @@ def from_generator(
         )
     if not isinstance(batched, bool):
         raise UsageError(f"batched must be True or False, not {batched!r}; types and shapes need not be declared")
-    return Stream(Generated(Generator(make_iterator, Workers(engine, workers)), batched))
+    return Stream(Generated(Generator(make_iterator), Workers(engine, workers), batched))

@@ -5,8 +5,7 @@ import functools
 import itertools
 import os
 import warnings
-import weakref
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Never, Self, TypeVar
 
 import pyarrow as pa
@@ -15,27 +14,34 @@ from ingest import native, storage
 from ingest.arguments import byte_size, whole_number
 from ingest.elements.padding import Padding
 from ingest.elements.uniform import with_schema
-from ingest.errors import IngestWarning, UsageError, UsageTypeError
+from ingest.errors import IngestWarning, StateError, UsageError, UsageTypeError
 from ingest.nodes.batch import Batched, Padded
+from ingest.nodes.concatenate import Concatenation
 from ingest.nodes.group import Bucketed, Grouped, bucket_sizes
-from ingest.nodes.node import Node, Placed, Run
-from ingest.nodes.ordering import Concatenation, Repeat, Slice
+from ingest.nodes.node import Node, NumberedStep
 from ingest.nodes.prefetch import Prefetched
+from ingest.nodes.repeat import Repeat
 from ingest.nodes.sequential import Scanned, TakenWhile, Windowed, WindowsAsRows
 from ingest.nodes.shard import Sharded, shard_from
-from ingest.nodes.slices import slices_of
+from ingest.nodes.source import SourceNode
+from ingest.nodes.take import Slice
 from ingest.nodes.transform import transformed
-from ingest.outputs import deliveries
+from ingest.outputs.deliveries import AsElements, AsNumpy, AsTensors, Output
 from ingest.outputs.to_jax import Jax
 from ingest.outputs.to_paddle import Paddle
 from ingest.outputs.to_torch import Torch, register_as_dataset
 from ingest.plan import state as states
 from ingest.plan.positions import ENDLESS
+from ingest.runtime.run import Run
 from ingest.runtime.workers import Workers
 from ingest.schema.schema import Schema
+from ingest.sources.memory import MemorySource
 from ingest.stats import Recorder, Stats
-from ingest.streams import guards, passes, tables
+from ingest.streams import guards, tables
+from ingest.streams.count import count_batches, count_elements
 from ingest.streams.describe import shown
+from ingest.streams.fingerprint import fingerprint_of
+from ingest.streams.iterator import Iterators, PassIterator
 from ingest.streams.position import Pass, Position
 from ingest.transforms.functions import Function, callable_argument
 from ingest.transforms.steps import Filter, Map, MapBatches, Select, Step
@@ -54,11 +60,11 @@ class Stream:
 
     def __init__(self, node: Node, *parents: "Stream") -> None:
         self._node = node
-        self._output: deliveries.Output = parents[0]._output if parents else deliveries.as_record_batches
+        self._output: Output = parents[0]._output if parents else Output()
         self._output_name: str = parents[0]._output_name if parents else ""
         self._position = Position()
         self._recorder: Recorder = Recorder(*(parent._recorder for parent in parents))
-        self._iterators: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
+        self._iterators = Iterators()
         self._functions: int = max((parent._functions for parent in parents), default=0)
         self._process: int = parents[0]._process if parents and not isinstance(node, Sharded) else os.getpid()
         for parent in parents:
@@ -157,12 +163,12 @@ class Stream:
     def _transformed(self, step: Step) -> "Stream":
         if not isinstance(step, Select):
             self._check_function_may_follow()
-        stream = Stream(transformed(self._node, Placed(step, (self._functions,))), self)
+        stream = Stream(transformed(self._node, NumberedStep(step, (self._functions,))), self)
         stream._functions += not isinstance(step, Select)
         return stream
 
     def _check_function_may_follow(self) -> None:
-        if isinstance(self._output, deliveries.AsTensors):
+        if isinstance(self._output, AsTensors):
             raise UsageError(f"functions get NumPy values, not tensors; call {self._output_name[1:]} after them")
 
     # Batch
@@ -244,27 +250,33 @@ class Stream:
 
     # Output
 
-    def numpy(self) -> Self:
-        """The same stream, with each batch as writable NumPy arrays."""
-        return self._with_output(deliveries.as_numpy, ".numpy()")
+    def numpy(self, *, ragged: str | None = None) -> Self:
+        """The same stream, with each batch as writable NumPy arrays.
 
-    def torch(self, device: Any = None) -> Self:
-        """The same stream, with each batch as tensors. With a `device`, the next is copied while this one is used."""
-        output = deliveries.AsTensors(Torch, device)
+        With `ragged="offsets"`, a column of lists is `(values, offsets)`, with one more offset than rows.
+        """
+        return self._with_output(AsNumpy(ragged), ".numpy()")
+
+    def torch(self, device: Any = None, *, ragged: str | None = None) -> Self:
+        """The same stream, with each batch as tensors. With a `device`, the next is copied while this one is used.
+
+        With `ragged="offsets"`, a column of lists is `(values, offsets)`, for `EmbeddingBag(include_last_offset=True)`.
+        """
+        output = AsTensors(ragged, framework=Torch, device=device)
         register_as_dataset(Stream)
         return self._with_output(output, ".torch()")
 
-    def jax(self, device: Any = None) -> Self:
+    def jax(self, device: Any = None, *, ragged: str | None = None) -> Self:
         """The same stream, with each batch as JAX arrays. `device` is a device, its name or a sharding."""
-        return self._with_output(deliveries.AsTensors(Jax, device), ".jax()")
+        return self._with_output(AsTensors(ragged, framework=Jax, device=device), ".jax()")
 
-    def paddle(self, device: Any = None) -> Self:
+    def paddle(self, device: Any = None, *, ragged: str | None = None) -> Self:
         """The same stream, with each batch as Paddle tensors. `device` is a place or its name."""
-        return self._with_output(deliveries.AsTensors(Paddle, device), ".paddle()")
+        return self._with_output(AsTensors(ragged, framework=Paddle, device=device), ".paddle()")
 
     def as_numpy_iterator(self) -> Iterator[Any]:
         """The next pass, one element at a time."""
-        return iter(self._with_output(deliveries.as_elements))
+        return iter(self._with_output(AsElements()))
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         """The next pass, for DuckDB, Polars and others. It begins at the first read, not at a look at the schema."""
@@ -322,7 +334,7 @@ class Stream:
     def reduce(self, initial_state: T, reduce_func: Callable[[T, Any], T]) -> T:
         """Fold the elements of the next pass with `reduce_func(state, element)`."""
         tables.check_ends(self._node, "reduce")
-        with contextlib.closing(self._next_pass(deliveries.as_elements)) as elements:
+        with contextlib.closing(self._next_pass(AsElements())) as elements:
             return functools.reduce(callable_argument(reduce_func, "reduce"), elements, initial_state)
 
     def apply(self, fn: Callable[["Stream"], T]) -> T:
@@ -331,7 +343,7 @@ class Stream:
 
     def get_single_element(self) -> Any:
         """The element of a stream that has exactly one."""
-        with contextlib.closing(self._next_pass(deliveries.as_elements)) as elements:
+        with contextlib.closing(self._next_pass(AsElements())) as elements:
             first = list(itertools.islice(elements, 2))
         if len(first) != 1:
             found = "more; use take(1), or a batch that holds all rows" if first else "none"
@@ -344,24 +356,26 @@ class Stream:
         with tables.of_one_schema(self._next_pass(), declared) as (schema, batches):
             return write(batches, uri, schema=schema, **options)
 
-    def _with_output(self, output: deliveries.Output, name: str = "") -> Self:
+    def _with_output(self, output: Output, name: str = "") -> Self:
         same = object.__new__(type(self))
         vars(same).update(vars(self), _output=output, _output_name=name)
         return same
 
-    def _next_pass(self, output: deliveries.Output = deliveries.as_record_batches) -> Generator[Any, None, None]:
-        return self._iterate(self._position.next_pass(), output, is_implicit=not self._position.was_loaded)
+    def _next_pass(self, output: Output | None = None, is_loop: bool = False) -> PassIterator:
+        return self._iterate(self._position.next_pass(), output or Output(), not self._position.was_loaded, is_loop)
 
     # Position
 
     def __iter__(self) -> Iterator[Any]:
         self._check_process()
-        return self._next_pass(self._output)
+        return self._next_pass(self._output, is_loop=True).as_generator()
 
     def epoch(self, n: int) -> Iterator[Any]:
         """Iterate epoch `n`: from the loaded position if that lies in it, else from its beginning."""
         self._check_process()
-        return self._iterate(self._position.pass_at(whole_number("the epoch", n)), self._output, is_implicit=False)
+        return self._iterate(
+            self._position.pass_at(whole_number("the epoch", n)), self._output, False, True
+        ).as_generator()
 
     @property
     def current_epoch(self) -> int:
@@ -374,24 +388,29 @@ class Stream:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from a saved position. The batch size, the workers and the number of ranks may have changed."""
-        self._position.load(*states.decode(state, self._fingerprint, self._own_rank))
+        epoch, cursor = states.decode(state, self._fingerprint, self._own_rank)
+        if not self._node.fits(cursor):
+            raise StateError("the state is from another stream, whose steps come in another order")
+        self._position.load(epoch, cursor)
 
     def count(self) -> int:
         """The elements of a whole epoch on this rank. It surveys or reads as it must, and keeps the position."""
-        return passes.count_elements(self._node, self.current_epoch, self._recorder)
+        return count_elements(self._node, self.current_epoch, self._recorder)
 
     def __len__(self) -> int:
-        return passes.count_batches(self._node, self._recorder)
+        return count_batches(self._node, self._recorder)
 
     def __bool__(self) -> bool:
         return True
 
     def close(self) -> None:
-        """End all iterators, and free workers and memory. A later pass starts them again."""
-        for iterator in list(self._iterators):
-            iterator.close()
+        """End all iterators, and free workers and memory. A later pass starts them again.
+
+        Another thread or a signal handler may call it. A loop over the stream then ends, and its position is kept.
+        """
+        self._iterators.close()
         for leaf in self._node.leaves():
-            leaf.source.workers.close()
+            leaf.workers.close()
         native.release_spare_memory()
 
     def __enter__(self) -> Self:
@@ -403,25 +422,21 @@ class Stream:
     def __repr__(self) -> str:
         return shown(self._node, self._output_name, self.current_epoch)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_iterators": None}
-
     def __setstate__(self, fields: dict[str, Any]) -> None:
-        vars(self).update(fields, _iterators=weakref.WeakSet())
+        vars(self).update(fields)
         register_as_dataset(Stream)
 
     def _check_process(self) -> None:
         guards.check_not_copied_to_loader_worker(self._process)
         guards.warn_if_ranks_read_alike(self._node)
 
-    def _iterate(self, progress: Pass, output: deliveries.Output, is_implicit: bool) -> Generator[Any, None, None]:
-        iterator = passes.run_pass(self._node, output, progress, self._recorder, is_implicit)
-        self._iterators.add(iterator)
-        return iterator
+    def _iterate(self, progress: Pass, output: Output, is_implicit: bool, is_loop: bool) -> PassIterator:
+        parts = self._node, output, progress, self._recorder, self._iterators
+        return PassIterator(*parts, is_implicit=is_implicit, is_loop=is_loop)
 
     @functools.cached_property
     def _fingerprint(self) -> dict[str, Any]:
-        return passes.fingerprint_of(self._node)
+        return fingerprint_of(self._node)
 
     @property
     def _own_rank(self) -> list[int] | None:
@@ -430,7 +445,7 @@ class Stream:
 
 
 def _reduced(reduce_func: Callable[[Any, Stream], Stream], key: Any, rows: pa.RecordBatch) -> Node:
-    window = reduce_func(key, Stream(slices_of(rows, Workers("local", 1))))
+    window = reduce_func(key, Stream(SourceNode(MemorySource(rows), Workers("local", 1))))
     if not isinstance(window, Stream) or not window._node.traits.batched:
         raise UsageError("group_by_window's reduce_func must return a batched stream, such as window.batch(32)")
     return window._node

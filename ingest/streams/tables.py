@@ -1,17 +1,19 @@
 """A pass as Arrow data of one schema, even where a function decides each batch's types."""
 
 import contextlib
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 
 import pyarrow as pa
 
 from ingest.elements.uniform import common_schema, sampled_schema, with_schema
 from ingest.errors import UsageError
 from ingest.nodes.batch import open_in_step
-from ingest.nodes.node import Node, Run
-from ingest.outputs.deliveries import as_record_batches
+from ingest.nodes.node import Node
+from ingest.outputs.deliveries import Output
+from ingest.runtime.run import Run
 from ingest.schema.schema import Schema
 from ingest.stats import Recorder
+from ingest.streams.iterator import PassIterator
 
 
 def declared_schema(node: Node, recorder: Recorder) -> Schema | None:
@@ -22,7 +24,7 @@ def declared_schema(node: Node, recorder: Recorder) -> Schema | None:
 def probed_schema(node: Node, epoch: int) -> pa.Schema:
     """From the first rows of a pass of its own, which moves no position."""
     with Run.begin(Recorder()) as run:
-        deliveries = as_record_batches(open_in_step(node, run, (epoch,), None), node.traits)
+        deliveries = Output().deliveries(open_in_step(node, run, (epoch,), None), node.traits)
         return sampled_schema(batch for batch, rows, *_ in deliveries if rows)[0]
 
 
@@ -39,7 +41,7 @@ def as_table(batches: Iterator[pa.RecordBatch], declared: Schema | None) -> pa.T
 
 @contextlib.contextmanager
 def of_one_schema(
-    batches: Generator[pa.RecordBatch, None, None], declared: Schema | None
+    batches: PassIterator, declared: Schema | None
 ) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
     with contextlib.closing(batches):
         filled = (batch for batch in batches if batch.num_rows)

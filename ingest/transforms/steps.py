@@ -1,8 +1,9 @@
-"""The transforms, each of rows and of one whole batch."""
+"""The transforms. Each can work on many rows before `batch`, and on one whole batch after it."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from numpy.typing import NDArray
 from ingest.elements.nesting import Nesting, as_element
 from ingest.elements.to_arrow import RowBuilder, batch_of_columns, batch_of_element
 from ingest.elements.to_numpy import batch_element, row_elements
+from ingest.engine.future import closed_error
 from ingest.engine.threads import is_abandoned
-from ingest.errors import SchemaError, WorkerError
+from ingest.errors import SchemaError
 from ingest.plan.hashing import derive
 from ingest.schema.schema import Schema, selected, some_names
 from ingest.transforms.functions import Failure, Function
@@ -31,6 +33,8 @@ class Outcome:
     failure: Failure | None = None
     failed_row: int = 0
     """With a failure, the input row at which the work stopped."""
+    seconds: dict[str, float] = field(default_factory=dict)
+    """The time that each step took, by its `stage`."""
 
 
 class Step(ABC):
@@ -47,6 +51,11 @@ class Step(ABC):
     @abstractmethod
     def name(self) -> str:
         """How it is shown in the chain."""
+
+    @property
+    def stage(self) -> str:
+        """Its name in `stats.stages`."""
+        return self.name
 
     @property
     def takes_rng(self) -> bool:
@@ -97,7 +106,7 @@ class Map(Step):
         takes_rng = self.takes_rng
         for element, position in zip(row_elements(rows), positions.tolist(), strict=True):
             if is_abandoned():
-                raise WorkerError("the stream was closed")
+                raise closed_error()
             yield element, derive(key, position) if takes_rng else 0
 
 
@@ -136,6 +145,10 @@ class Filter(Map):
     def name(self) -> str:
         return "filter"
 
+    @property
+    def stage(self) -> str:
+        return f"filter({self.function.name})"
+
     def schema(self, before: Schema | None) -> Schema | None:
         return before
 
@@ -162,6 +175,10 @@ class Select(Step):
     def name(self) -> str:
         return f"select({', '.join(map(repr, self.names))})"
 
+    @property
+    def stage(self) -> str:
+        return "assembly"
+
     def schema(self, before: Schema | None) -> Schema | None:
         is_flat = before is not None and Nesting.of_columns(before.to_arrow()).is_flat
         return selected(before, self.names) if before is not None and is_flat else None
@@ -184,13 +201,15 @@ class Select(Step):
 
 def run_steps(steps: Sequence[tuple[Step, int]], start: Outcome, positions: Numbers) -> Outcome:
     """Each step in turn, with its key. Row numbers in `start` and in the result are indexes of `positions`."""
-    done = start
+    done, seconds = start, dict[str, float]()
     for step, key in steps:
         if done.failure is not None and step.whole_chunks:
             return Outcome(done.rows[:0], np.arange(0), done.failure)
         sources = np.arange(len(positions)) if done.sources is None else done.sources
+        began = time.perf_counter()
         new = step.on_rows(done.rows, key, positions[sources])
+        seconds[step.stage] = seconds.get(step.stage, 0.0) + time.perf_counter() - began
         done = replace(done, rows=new.rows, sources=done.sources if new.sources is None else sources[new.sources])
         if new.failure is not None:
             done = replace(done, failure=new.failure, failed_row=int(sources[new.failed_row]))
-    return done
+    return replace(done, seconds=seconds)

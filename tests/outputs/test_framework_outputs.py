@@ -146,7 +146,7 @@ def test_on_a_real_gpu(source, torch):
 
 def test_the_order_of_the_cuda_calls(torch, monkeypatch):
     """With stand-ins, so it shows the order and not that a GPU accepts them."""
-    calls, cuda = [], mock.MagicMock()
+    calls, cuda, empty = [], mock.MagicMock(), torch.empty
 
     @contextlib.contextmanager
     def on_stream(stream):
@@ -154,22 +154,36 @@ def test_the_order_of_the_cuda_calls(torch, monkeypatch):
         yield
         calls.append("back")
 
+    def allocate(size, pin_memory, **options):
+        calls.append(f"pin_memory={pin_memory}")
+        return empty(size, **options)
+
     def copy(tensor, device, non_blocking):
-        calls.append(f"copy {tensor.item()}, non_blocking={non_blocking}")
-        return tensor
+        calls.append(f"copy, non_blocking={non_blocking}")
+        return tensor.clone()
 
     cuda.stream, cuda.current_device.return_value = on_stream, 0
     cuda.Stream().record_event.side_effect = ["event 0", "event 1"]
     cuda.current_stream().wait_event = lambda event: calls.append(f"wait for {event}")
     monkeypatch.setattr(torch, "cuda", cuda)
-    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: calls.append("pin") or tensor)
+    monkeypatch.setattr(torch, "empty", allocate)
     monkeypatch.setattr(torch.Tensor, "to", copy)
-    monkeypatch.setattr(torch.Tensor, "record_stream", lambda tensor, stream: calls.append(f"lend {tensor.item()}"))
-    for batch in counted(2).batch(1).torch("cuda"):
-        calls.append(f"use {batch.item()}")
+    monkeypatch.setattr(torch.Tensor, "record_stream", lambda tensor, stream: calls.append("lend"))
+    batches = [
+        {"flag": np.arange(3) > n, "image": np.arange(30, dtype=np.uint8).reshape(3, 5, 2), "x": np.arange(3) / 2 + n}
+        for n in (0, 1)
+    ]
+    for batch, expected in zip(
+        ingest.from_generator(lambda: batches, batched=True).torch("cuda"), batches, strict=True
+    ):
+        calls.append("use")
+        for name, values in expected.items():
+            np.testing.assert_array_equal(batch[name].numpy(), values, strict=True)
+        batch["x"] += 1
+        assert batch["image"]._version < batch["x"]._version, "autograd must not see a write to the other columns"
     assert calls == [
-        *(call for n in (0, 1) for call in ("side stream", "pin", f"copy {n}, non_blocking=True", "back")),
-        *(call for n in (0, 1) for call in (f"wait for event {n}", f"lend {n}", f"use {n}")),
+        *["side stream", "pin_memory=True", "copy, non_blocking=True", "back"] * 2,
+        *(call for n in (0, 1) for call in (f"wait for event {n}", "lend", "use")),
     ]
 
 

@@ -176,7 +176,8 @@ def test_filter_fills_batches_and_take_counts_what_is_left(source):
     assert column(odd.skip(2).take(6).filter(lambda row: row["id"] % 3)) == [5, 7, 11, 13]
     assert odd.count() == 20
     assert list(source().filter(lambda row: False).map(lambda row: 1 / 0).batch(2)) == []
-    assert list(source().filter(lambda row: False).repeat()) == []
+    with pytest.warns(ingest.IngestWarning, match="no row at all"):
+        assert list(counted(3).filter(lambda row: False).repeat()) == []
 
 
 def test_shuffle_after_a_transform_gives_the_same_order(source):

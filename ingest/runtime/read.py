@@ -1,0 +1,126 @@
+"""From a node's request to its chunks, in order."""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Generator, Iterable
+
+from ingest.runtime.budget import Budget
+from ingest.runtime.chunk import Chunk
+from ingest.runtime.estimate import SizeEstimate
+from ingest.runtime.feed import Feed, Preload
+from ingest.runtime.request import Request
+from ingest.runtime.run import Run
+from ingest.runtime.tasks import Decoded, Recipe, TaskCutter
+from ingest.runtime.timing import waiting
+from ingest.runtime.windows import PlannedWindows, ScannedWindows, Windows
+
+
+def read(run: Run, request: Request) -> Generator[Chunk, None, None]:
+    """The scheduler works ahead on the request. This only waits for its results, and deals with their bad rows."""
+    if not len(request.wanted(0)):
+        return
+    runtime, order, upcoming = run.runtime, request.order, run.upcoming
+    engine, scheduler = runtime.engine(request.workers), runtime.scheduler()
+    decoder = order.source.row_decoder(lambda: engine, order.names)
+    steps = tuple(step for step, _ in request.steps)
+    is_uncertain = decoder.is_size_uncertain or any(step.makes_values for step in steps)
+    estimate = runtime.estimates.setdefault((order.source, order.names, *map(id, steps)), SizeEstimate(is_uncertain))
+    budget = functools.partial(_budget, run, request)
+    cutter = TaskCutter(request, decoder, estimate, run.batch_size, budget().task_bytes)
+    recipe = engine.share(Recipe(decoder, request.steps, order.key))
+    feed = Feed(
+        scheduler, engine, _preloaded(run, request) or _windows(run, request), cutter, recipe, budget, run.recorder
+    )
+    try:
+        runtime.call_on_close(feed, functools.partial(scheduler.post, feed.close))
+        feed.wake()
+        while True:
+            with waiting():
+                if (submitted := feed.take()) is None:
+                    return
+                decoded: Decoded = submitted.future.result()
+            edges, lines_before = submitted.task.edges, submitted.lines_before
+            del submitted
+            estimate.note(decoded.chunk.whole, decoded.chunk.slots)
+            if feed.has_last_window and upcoming is not None:
+                feed.successor, upcoming = _successor(run, request, upcoming), None
+            feed.release()
+            yield from _chunks(run, request, decoded, edges, lines_before)
+            del decoded
+    finally:
+        runtime.forget(feed)
+        scheduler.post(feed.close)
+
+
+def preload(run: Run, upcoming: Callable[[], Iterable[Request]]) -> None:
+    """At the end of an epoch, start whatever is still missing of the next epoch's first windows."""
+    runtime = run.runtime
+    with contextlib.suppress(Exception):  # The next epoch raises it, if it ever begins.
+        wanted = {request.order: request for request in upcoming()}
+        for order in runtime.preloads.keys() - wanted.keys():
+            runtime.scheduler().post(runtime.preloads.pop(order).windows.close)
+        for request in wanted.values():
+            budget = Budget.of(runtime.engine(request.workers), _buffer(request), 1 / len(wanted))
+            if (started := _preload(run, request)) is not None:
+                runtime.scheduler().post(functools.partial(started.load, budget, budget.bytes, 1.0))
+
+
+def _chunks(
+    run: Run, request: Request, decoded: Decoded, edges: Iterable[int], lines_before: int
+) -> Generator[Chunk, None, None]:
+    """The rows before a bad row or a function's exception are still delivered, and then it is raised."""
+    for stage, seconds in decoded.seconds.items():
+        run.recorder.spent(stage, seconds)
+    stop, error = decoded.chunk.slots, None if decoded.failure is None else decoded.failure.error
+    for slot, bad_row in decoded.bad_rows.items():
+        if (refusal := request.policy.judge(bad_row.with_lines_before(lines_before), run.recorder)) is not None:
+            stop, error = slot, refusal
+            break
+    for start, end in itertools.pairwise([0, *(edge for edge in edges if edge < stop), stop]):
+        if start < end:
+            yield decoded.chunk.cut(start, end)
+    if error is not None:
+        raise error
+
+
+def _buffer(request: Request) -> int:
+    return 0 if request.order.shuffle is None else request.order.shuffle.buffer
+
+
+def _budget(run: Run, request: Request) -> Budget:
+    """It is worked out anew for each use, since a Ray fleet grows and shrinks with its cluster."""
+    return Budget.of(run.runtime.engine(request.workers), _buffer(request), run.share)
+
+
+def _windows(run: Run, request: Request) -> Windows:
+    order, engine = request.order, run.runtime.engine(request.workers)
+    loader = order.source.loader(lambda: engine, order.names)
+    if order.shuffle is None and order.source.known_blocks is None:
+        return ScannedWindows(engine, loader)
+    return PlannedWindows(engine, loader, order, run.blocks(order.source, request.workers), run.runtime.tiny_sources)
+
+
+def _preloaded(run: Run, request: Request) -> Windows | None:
+    if (started := run.runtime.preloads.pop(request.order, None)) is None:
+        return None
+    if started.first_position == request.wanted(0)[0] and not started.is_broken:
+        return started.windows
+    run.runtime.scheduler().post(started.windows.close)
+    return None
+
+
+def _preload(run: Run, request: Request) -> Preload | None:
+    preloads = run.runtime.preloads
+    if request.order not in preloads and len(positions := request.wanted(0)):
+        preloads[request.order] = Preload(_windows(run, request), int(positions[0]))
+    return preloads.get(request.order)
+
+
+def _successor(run: Run, request: Request, upcoming: Callable[[], Iterable[Request]]) -> Preload | None:
+    """What is read after `request`. In a mix, each source looks after its own next pass."""
+    with contextlib.suppress(Exception):  # The next pass raises it, if it ever begins.
+        requests = list(upcoming())
+        own = [each for each in requests if each.order.source is request.order.source]
+        return _preload(run, (own or requests)[0]) if requests else None
+    return None

@@ -1,0 +1,56 @@
+"""What a node is told about the pass that it is part of."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from ingest.engine.protocol import EngineFactory
+from ingest.plan.blocks import Blocks
+from ingest.plan.shares import Shard
+from ingest.runtime.request import Request
+from ingest.runtime.runtime import Runtime
+from ingest.runtime.workers import Workers
+from ingest.sources.source import Source
+from ingest.stats import Recorder
+
+
+@dataclass(frozen=True)
+class Run:
+    """A node passes it on to its children, changing what it knows better."""
+
+    runtime: Runtime
+    batch_size: int | None = None
+    """What the rows are about to be cut into. Chunks that end where batches do save a copy."""
+    shard: Shard | None = None
+    most_rows: int | None = None
+    """How many samples a generator may run ahead for one chunk, where `prefetch` counts rows."""
+    share: float = 1.0
+    """The part of the pass's memory budget that the sources below may use."""
+    upcoming: Callable[[], Iterable[Request]] | None = None
+    """Gives the requests that follow once the node's rows have ended: those of the next pass or epoch."""
+    passes_begun: dict[int, int] | None = None
+    """For each endless `repeat` that is open below, by its id, how many passes it has begun. See nodes/endless.py."""
+
+    @classmethod
+    @contextlib.contextmanager
+    def begin(cls, recorder: Recorder) -> Iterator["Run"]:
+        """For work that ends within the block, such as counting."""
+        runtime, has_ended_well = Runtime(recorder), False
+        try:
+            yield cls(runtime)
+            has_ended_well = True
+        finally:
+            runtime.close(keeps_workers=has_ended_well)
+
+    @property
+    def recorder(self) -> Recorder:
+        return self.runtime.recorder
+
+    def engine_factory(self, workers: Workers) -> EngineFactory:
+        return functools.partial(self.runtime.engine, workers)
+
+    def blocks(self, source: Source, workers: Workers) -> Blocks:
+        """If the source must be surveyed, each rank begins at its own part of the files."""
+        begin = None if self.shard is None else self.shard.rank / self.shard.world_size
+        return source.blocks(self.engine_factory(workers), begin)

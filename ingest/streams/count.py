@@ -1,0 +1,35 @@
+"""Counting a stream's elements, for `count` and `len`."""
+
+from ingest.errors import UsageError, UsageTypeError
+from ingest.nodes.node import Node
+from ingest.nodes.source import SourceNode
+from ingest.runtime.run import Run
+from ingest.stats import Recorder
+
+
+def count_elements(node: Node, epoch: int, recorder: Recorder) -> int:
+    traits = node.traits
+    if traits.endless:
+        raise UsageError("an endless stream cannot be counted; count it before repeat(), or use take(n)")
+    with Run.begin(recorder) as run:
+        counts_positions = not traits.sparse and (not traits.skips or traits.batched)
+        # Damage is read, so that it raises or is skipped as it would be in a pass.
+        if counts_positions and (traits.skips or not _is_damaged(node, run)):
+            return node.length(run)
+        return sum(1 if traits.batched else chunk.size for chunk in node.open(run, (epoch,), None))
+
+
+def count_batches(node: Node, recorder: Recorder) -> int:
+    traits = node.traits
+    if not traits.batched or not traits.surveyed or traits.sparse or traits.endless:
+        raise UsageTypeError(
+            "only a finite, batched stream that is shuffled or sharded, and leaves no rows out, has a len(); "
+            "use count(), which surveys or reads as it must"
+        )
+    with Run.begin(recorder) as run:
+        return node.length(run)
+
+
+def _is_damaged(node: Node, run: Run) -> bool:
+    sources = (leaf for leaf in node.leaves() if isinstance(leaf, SourceNode))
+    return any(leaf.source.is_damaged(run.engine_factory(leaf.workers)) for leaf in sources)
