@@ -68,15 +68,15 @@ class RecordDecoder:
 
     @property
     def default_bytes(self) -> float:
-        return getattr(self.decoder, "default_bytes", 0)
+        return self.decoder.default_bytes
 
     @property
     def is_size_uncertain(self) -> bool:
-        return getattr(self.decoder, "is_size_uncertain", False)
+        return self.decoder.is_size_uncertain
 
     @property
     def needs_seeds(self) -> bool:
-        return getattr(self.decoder, "needs_seeds", False)
+        return self.decoder.needs_seeds
 
     def row_bytes(self, loaded_bytes: float) -> float:
         return self.decoder.row_bytes(loaded_bytes)
@@ -84,4 +84,4 @@ class RecordDecoder:
     def __call__(
         self, pieces: Sequence[Any], picks: NDArray[np.int64], seeds: Seeds | None
     ) -> tuple[pa.RecordBatch, dict[int, BadRow]]:
-        return self.decoder(EncodedRows(self.decoder.format, pieces, picks), *[seeds] * (seeds is not None))
+        return self.decoder(EncodedRows(self.decoder.format, pieces, picks), seeds)
