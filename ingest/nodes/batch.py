@@ -50,8 +50,8 @@ class Batched(Wrapper):
     def with_step(self, numbered: NumberedStep) -> Node | None:
         return self._moved_down(numbered) if isinstance(numbered.step, Select) else None
 
-    def length(self, run: Run) -> int:
-        if (rows := self.child.length(run)) >= ENDLESS:
+    def length(self, run: Run, cursor: Cursor = None) -> int:
+        if (rows := self.child.length(run, cursor)) >= ENDLESS:
             return ENDLESS
         return rows // self.batch_size if self.drop_remainder else -(-rows // self.batch_size)
 

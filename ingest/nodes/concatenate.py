@@ -41,8 +41,11 @@ class Concatenation(Join):
     def size(self, run: Run) -> int:
         return min(sum(part.size(run) for part in self.parts), ENDLESS)
 
-    def length(self, run: Run) -> int:
-        return min(sum(part.length(run) for part in self.parts), ENDLESS)
+    def length(self, run: Run, cursor: Cursor = None) -> int:
+        first, inner = cursor or (0, None)
+        return min(
+            self.parts[first].length(run, inner) + sum(part.length(run) for part in self.parts[first + 1 :]), ENDLESS
+        )
 
     def read(self, run: Run, epoch: Epoch, wanted: Wanted) -> Iterator[Chunk]:
         start = 0

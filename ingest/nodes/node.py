@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from ingest.errors import UsageError
 from ingest.plan.hashing import Purpose, derive
-from ingest.plan.positions import Wanted, all_from
+from ingest.plan.positions import ENDLESS, Wanted, all_from
 from ingest.plan.shares import Shard
 from ingest.plan.state import Cursor
 from ingest.runtime.chunk import Chunk
@@ -119,9 +119,10 @@ class Node(ABC):
         """The positions in one pass over the data, even where the node is endless."""
         return sum(child.period(run) for child in self.children)
 
-    def length(self, run: Run) -> int:
-        """The slots that `open` gives in an epoch. Not for sparse nodes."""
-        return self.size(run)
+    def length(self, run: Run, cursor: Cursor = None) -> int:
+        """The slots that `open` gives from `cursor` on, or `ENDLESS`. Not for sparse nodes."""
+        size = self.size(run)
+        return size if size >= ENDLESS else max(size - (cursor or 0), 0)
 
     def convenient_rows(self, run: Run) -> int:
         """How many rows make a chunk of the usual size. Only the data decides it, so all ranks agree."""
@@ -175,8 +176,8 @@ class Wrapper(Node):
     def fits(self, cursor: Cursor) -> bool:
         return self.child.fits(cursor)
 
-    def length(self, run: Run) -> int:
-        return self.child.length(run)
+    def length(self, run: Run, cursor: Cursor = None) -> int:
+        return self.child.length(run, cursor)
 
     def shuffled(self, seed: int, buffer: int) -> Node:
         for leaf in self.leaves():

@@ -44,8 +44,12 @@ class Repeat(Wrapper):
     def size(self, run: Run) -> int:
         return min(self.child.size(run) * self._passes, ENDLESS)
 
-    def length(self, run: Run) -> int:
-        return min(self.child.length(run) * self._passes, ENDLESS)
+    def length(self, run: Run, cursor: Cursor = None) -> int:
+        first, inner = cursor or (0, None)
+        each = self.child.length(run)
+        if each * self._passes >= ENDLESS:
+            return ENDLESS
+        return each * (self._passes - first - 1) + self.child.length(run, inner)
 
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
         has_rows = cursor is not None

@@ -186,10 +186,10 @@ class TakenWhile(Wrapper):
 
     def __post_init__(self) -> None:
         shard = self.child.traits.shard
-        if shard is not None and not shard.keeps_remainder:
+        if shard is not None and shard.keeps_steps_equal:
             raise UsageError(
-                'take_while would end the ranks at different steps under remainder="drop". Use take(n), or shard '
-                'with remainder="keep"'
+                f'take_while would end the ranks at different steps under remainder="{shard.remainder}". Use take(n), '
+                'or shard with remainder="keep"'
             )
 
     @functools.cached_property

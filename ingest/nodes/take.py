@@ -48,8 +48,10 @@ class Slice(Wrapper):
     def size(self, run: Run) -> int:
         return self._left_of(self.child.size(run))
 
-    def length(self, run: Run) -> int:
-        return self._left_of(self.child.length(run))
+    def length(self, run: Run, cursor: Cursor = None) -> int:
+        seen, inner = cursor or (0, None)
+        whole = self._left_of(seen + self.child.length(run, inner))
+        return whole if whole >= ENDLESS else max(whole - max(seen - self.span.start, 0), 0)
 
     def read(self, run: Run, epoch: Epoch, wanted: Wanted) -> Iterator[Chunk]:
         return self.child.read(run, epoch, moved(wanted, range(len(self.span)), self.span.start))

@@ -71,6 +71,12 @@ class Transformed(Wrapper):
     def with_step(self, numbered: NumberedStep) -> Node:
         return replace(self, steps=(*self.steps, numbered))
 
+    def length(self, run: Run, cursor: Cursor = None) -> int:
+        return self.child.length(run, self.child_cursor(cursor))
+
+    def child_cursor(self, cursor: Cursor) -> Cursor:
+        return cursor[0] if cursor and self._regroups else cursor
+
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
         guard = EmptyPassGuard(run)
         if not self._regroups:

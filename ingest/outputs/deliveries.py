@@ -27,7 +27,7 @@ class Output:
     copies_to_device = False
     """If so, a delivery's value is a function, which gives the batch and must be called on the caller's thread."""
 
-    def for_pass(self) -> "Output":
+    def for_pass(self, traits: Traits) -> "Output":
         """Called on the caller's thread, whose settings (such as the current device) other threads do not see."""
         return self
 
@@ -86,15 +86,15 @@ class AsElements(AsNumpy):
 
 @dataclass(frozen=True, kw_only=True)
 class AsTensors(AsNumpy):
-    framework: Callable[[Any], Framework]
+    framework: Callable[[Any, Traits], Framework]
     device: Any
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.for_pass()  # A missing package or a wrong device is refused now.
+        self.for_pass(Traits())  # A missing package or a wrong device is refused now.
 
-    def for_pass(self) -> Output:
-        return _TensorsOfPass(self.ragged, self.framework(self.device))
+    def for_pass(self, traits: Traits) -> Output:
+        return _TensorsOfPass(self.ragged, self.framework(self.device, traits))
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ingest.errors import UsageError
+from ingest.nodes.node import Traits
 from ingest.outputs.tensors import as_numbers, imported, narrowed
 
 # Paddle would take uint16 for bfloat16, and has no arithmetic on the wider two.
@@ -14,7 +15,7 @@ _SIGNED: dict[Any, Any] = {np.dtype(np.uint16): np.int32, np.dtype(np.uint32): n
 
 
 class Paddle:
-    def __init__(self, device: Any) -> None:
+    def __init__(self, device: Any, traits: Traits) -> None:
         self._paddle = imported("paddle", "paddlepaddle")
         self._device, self.copies_to_device = device, device is not None
         try:

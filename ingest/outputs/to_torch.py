@@ -1,20 +1,22 @@
-"""PyTorch tensors, and living beside `DataLoader` and `torch.distributed`."""
+"""PyTorch tensors, and living beside `DataLoader`."""
 
 import itertools
 import sys
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ingest.errors import UsageError
+from ingest.nodes.node import Traits
 from ingest.outputs.tensors import as_numbers, imported
 
 _ALIGNMENT = 256
 
 
 class Torch:
-    def __init__(self, device: Any) -> None:
+    def __init__(self, device: Any, traits: Traits) -> None:
         self._torch = torch = imported("torch", "torch")
         try:
             self._device = torch.device("cpu" if device is None else device)
@@ -33,7 +35,19 @@ class Torch:
                 raise UsageError(f"there is no device {device!r}; this process sees {count}, numbered from 0")
 
     def start(self, names: list[str], arrays: list[Any]) -> Callable[[], list[Any]]:
-        arrays = as_numbers(names, arrays)
+        lists = {number: rows for number, array in enumerate(arrays) if (rows := _as_text(array)) is not None}
+        if not lists:
+            return self._start(as_numbers(names, arrays))
+        others = [number for number in range(len(arrays)) if number not in lists]
+        tensors = self._start(as_numbers([names[n] for n in others], [arrays[n] for n in others]))
+
+        def hand_over() -> list[Any]:
+            columns = lists | dict(zip(others, tensors(), strict=True))
+            return [columns[number] for number in range(len(columns))]
+
+        return hand_over
+
+    def _start(self, arrays: list[NDArray[Any]]) -> Callable[[], list[Any]]:
         if self._device.type == "cuda":
             return self._start_on_cuda(arrays)
         tensors = list(map(self._torch.from_numpy, arrays))
@@ -73,6 +87,22 @@ class Torch:
         return hand_over
 
 
+def _as_text(column: Any) -> Any:
+    """Text or bytes as lists, as PyTorch's own collation leaves them. None for any other column."""
+    if not isinstance(column, np.ndarray):
+        return column if isinstance(column, str | bytes) else None
+    if column.dtype.kind != "O":
+        return column.tolist() if column.dtype.kind in "SU" else None
+    # A column has one type, so its first value tells. A batch of nothing but nulls may be of text too.
+    first = next((value for value in column.flat if value is not None), "")
+    if isinstance(first, str | bytes):
+        return column.tolist()
+    if isinstance(first, np.ndarray) and first.dtype.kind == "O":
+        rows = [None if row is None else _as_text(row) for row in column]
+        return rows if all(text is not None or row is None for text, row in zip(rows, column, strict=True)) else None
+    return None
+
+
 def register_as_dataset(kind: type) -> None:
     """Have `DataLoader` iterate a `kind`, if the program uses PyTorch."""
     if dataset := getattr(sys.modules.get("torch.utils.data"), "IterableDataset", None):
@@ -82,8 +112,3 @@ def register_as_dataset(kind: type) -> None:
 def is_loader_worker() -> bool:
     worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
     return worker_info is not None and worker_info() is not None
-
-
-def is_distributed() -> bool:
-    is_initialized = getattr(sys.modules.get("torch.distributed"), "is_initialized", None)
-    return is_initialized is not None and is_initialized()

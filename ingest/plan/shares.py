@@ -15,8 +15,20 @@ History = Sequence[Sequence[int]]
 class Shard:
     rank: int
     world_size: int
-    keeps_remainder: bool
+    remainder: str
+    """What becomes of the positions that do not divide among the ranks: "drop", "keep" or "pad"."""
     strided: bool
+    origin: str = "arguments"
+    """Where the rank is from: "arguments", "environment", or "group" if it is to be looked up."""
+
+    @property
+    def keeps_remainder(self) -> bool:
+        """Whether every position goes to some rank."""
+        return self.remainder != "drop"
+
+    @property
+    def keeps_steps_equal(self) -> bool:
+        return self.remainder != "keep"
 
 
 class Remaining:
@@ -66,6 +78,8 @@ class Share:
         each, left_over = divmod(self._remaining.size, shard.world_size)
         extra = left_over if shard.keeps_remainder else 0
         self.size = ENDLESS if self._is_endless else each + (shard.rank < extra)
+        self.copies = int(shard.remainder == "pad" and not self._is_endless and 0 < extra <= shard.rank)
+        """How many copies of a row would make this share as long as the longest."""
         self._hand = self._hand_size(shard.world_size)
         self._offset = shard.rank * self._hand
         if not shard.strided and not self._is_endless:
@@ -91,6 +105,10 @@ class Share:
         return max((self._period if self._is_endless else self._remaining.size) // world_size, 1)
 
     def _after(self, world_size: int, each_took: int) -> Remaining:
+        if self._shard.keeps_remainder and not self._shard.strided and not self._is_endless:
+            each, extra = divmod(self._remaining.size, world_size)
+            bounds = itertools.pairwise(rank * each + min(rank, extra) for rank in range(world_size + 1))
+            return self._remaining.only([range(start + each_took, stop) for start, stop in bounds])
         hand = self._hand_size(world_size)
         rounds, within = divmod(each_took, hand)
         start = rounds * hand * world_size

@@ -3,6 +3,7 @@
 from ingest.errors import UsageError, UsageTypeError
 from ingest.nodes.node import Node
 from ingest.nodes.source import SourceNode
+from ingest.plan.state import Cursor
 from ingest.runtime.run import Run
 from ingest.stats import Recorder
 
@@ -19,15 +20,20 @@ def count_elements(node: Node, epoch: int, recorder: Recorder) -> int:
         return sum(1 if traits.batched else chunk.size for chunk in node.open(run, (epoch,), None))
 
 
-def count_batches(node: Node, recorder: Recorder) -> int:
+def has_len(node: Node) -> bool:
     traits = node.traits
-    if not traits.batched or not traits.surveyed or traits.sparse or traits.endless:
+    return traits.batched and traits.surveyed and not traits.sparse and not traits.endless
+
+
+def count_batches(node: Node, recorder: Recorder, cursor: Cursor = None) -> int:
+    """The batches of an epoch, or those that are left of it after `cursor`."""
+    if not has_len(node):
         raise UsageTypeError(
             "only a finite, batched stream that is shuffled or sharded, and leaves no rows out, has a len(); "
             "use count(), which surveys or reads as it must"
         )
     with Run.begin(recorder) as run:
-        return node.length(run)
+        return node.length(run, cursor)
 
 
 def _is_damaged(node: Node, run: Run) -> bool:

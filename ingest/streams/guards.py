@@ -1,4 +1,4 @@
-"""Two ways in which a PyTorch program would get each row more than once."""
+"""Two ways in which a program would get each row more than once."""
 
 import os
 import warnings
@@ -7,7 +7,8 @@ from typing import Any
 
 from ingest.errors import IngestWarning, UsageError
 from ingest.nodes.node import Node
-from ingest.outputs.to_torch import is_distributed, is_loader_worker
+from ingest.outputs.to_torch import is_loader_worker
+from ingest.streams.groups import running_groups
 
 _warned: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -21,13 +22,16 @@ def check_not_copied_to_loader_worker(home_process: int) -> None:
 
 
 def warn_if_ranks_read_alike(node: Node) -> None:
-    if node.traits.shard is None and is_distributed():
+    if node.traits.shard is not None:
+        return
+    groups = (group for group in running_groups() if group.size > 1 or group.name == "torch.distributed")
+    if group := next(groups, None):
         sources = [leaf.source for leaf in node.leaves() if leaf.traits.addressable and leaf.source not in _warned]
         if sources:
             _warned.update(sources)
             warnings.warn(
-                "torch.distributed is running and this stream has no shard, so every rank reads all of the rows. Add "
-                "shard(rank, world_size) before batch, or shard(0, 1) if that is meant.",
+                f"{group.name} is running and this stream has no shard, so every rank reads all of the rows. Add "
+                "shard() before batch, or shard(0, 1) if that is meant.",
                 IngestWarning,
                 stacklevel=4,
             )

@@ -124,8 +124,7 @@ class PassIterator:
             raise
         finally:
             self._in_next.release()
-        progress.last = after, slots
-        progress.received += 1
+        progress.receive(after, slots)
         self._recorder.delivered(rows, time.perf_counter() - asked)
         return value
 
@@ -144,7 +143,7 @@ class PassIterator:
 
     def _start(self) -> Generator[Delivery, None, None]:
         node, progress = self._node, self._progress
-        self._output = output = self._output.for_pass()
+        self._output = output = self._output.for_pass(node.traits)
         self._run = run = Run(self._iterators.runtime_for(progress.epoch, self._recorder))
         if self._is_loop and (self._iterators.has_finished_a_pass or not _reads_a_part(node)):
             self._run = run = replace(run, upcoming=functools.partial(node.first_requests, run, (progress.epoch + 1,)))

@@ -19,6 +19,7 @@ from ingest.nodes.batch import Batched, Padded
 from ingest.nodes.concatenate import Concatenation
 from ingest.nodes.group import Bucketed, Grouped, bucket_sizes
 from ingest.nodes.node import Node, NumberedStep
+from ingest.nodes.pad_rows import PaddingMarked, keeping_the_mark
 from ingest.nodes.prefetch import Prefetched
 from ingest.nodes.repeat import Repeat
 from ingest.nodes.sequential import Scanned, TakenWhile, Windowed, WindowsAsRows
@@ -32,17 +33,21 @@ from ingest.outputs.to_paddle import Paddle
 from ingest.outputs.to_torch import Torch, register_as_dataset
 from ingest.plan import state as states
 from ingest.plan.positions import ENDLESS
+from ingest.plan.state import Cursor
 from ingest.runtime.run import Run
 from ingest.runtime.workers import Workers
 from ingest.schema.schema import Schema
 from ingest.sources.memory import MemorySource
 from ingest.stats import Recorder, Stats
 from ingest.streams import guards, tables
-from ingest.streams.count import count_batches, count_elements
+from ingest.streams.callers import Callers
+from ingest.streams.count import count_batches, count_elements, has_len
 from ingest.streams.describe import shown
 from ingest.streams.fingerprint import fingerprint_of
+from ingest.streams.groups import Ranks
 from ingest.streams.iterator import Iterators, PassIterator
 from ingest.streams.position import Pass, Position
+from ingest.streams.rank_states import gathered, own_state
 from ingest.transforms.functions import Function, callable_argument
 from ingest.transforms.steps import Filter, Map, MapBatches, Select, Step
 
@@ -62,11 +67,14 @@ class Stream:
         self._node = node
         self._output: Output = parents[0]._output if parents else Output()
         self._output_name: str = parents[0]._output_name if parents else ""
+        self._ranks = Ranks(node)
         self._position = Position()
         self._recorder: Recorder = Recorder(*(parent._recorder for parent in parents))
         self._iterators = Iterators()
         self._functions: int = max((parent._functions for parent in parents), default=0)
-        self._process: int = parents[0]._process if parents and not isinstance(node, Sharded) else os.getpid()
+        self._process: int = (
+            parents[0]._process if parents and node.traits.shard == parents[0]._node.traits.shard else os.getpid()
+        )
         for parent in parents:
             if parent._position.was_loaded:
                 raise UsageError("a new stream would lose the loaded position; call load_state_dict on the whole chain")
@@ -78,7 +86,7 @@ class Stream:
     def schema(self) -> Schema:
         """The columns. If none were given, they are inferred now; a function is run on the first rows."""
         declared = tables.declared_schema(self._node, self._recorder)
-        return Schema(tables.probed_schema(self._node, self.current_epoch)) if declared is None else declared
+        return Schema(tables.probed_schema(self._ranks.bound(), self.current_epoch)) if declared is None else declared
 
     @property
     def stats(self) -> Stats:
@@ -99,13 +107,20 @@ class Stream:
     def shard(
         self, rank: int | None = None, world_size: int | None = None, *, remainder: str = "drop", strided: bool = False
     ) -> "Stream":
-        """Keep one rank's share of each epoch. With no arguments, it reads `RANK` and `WORLD_SIZE`.
+        """Keep one rank's share of each epoch.
 
-        `remainder="drop"` leaves out fewer than `world_size` rows, so that all ranks take the same number of steps;
-        `"keep"` delivers every row. With `strided`, each rank reads everything, and the global batches are the same
-        for any number of ranks.
+        With no arguments, the rank is that of the running `torch.distributed`, JAX or Ray Train group, which is looked
+        up at each `len` and each pass; a lone process is rank 0 of 1. Where `RANK` and `WORLD_SIZE` are set, they hold
+        unless a group of that size is running.
+
+        `remainder="drop"` leaves out fewer than `world_size` rows, so that all ranks take the same number of steps.
+        `"keep"` delivers every row. `"pad"` does both, for evaluation: a short share ends with a copy of a row, and
+        a bool column `is_padding`, added after all functions of rows, marks it.
+
+        With `strided`, each rank reads everything, and the global batches are the same for any number of ranks.
         """
-        return Stream(Sharded.of(self._node, shard_from(rank, world_size, remainder, strided)), self)
+        node = Sharded.of(self._node, shard_from(rank, world_size, remainder, strided))
+        return Stream(PaddingMarked(node) if remainder == "pad" else node, self)
 
     def repeat(self, count: int | None = None) -> "Stream":
         """Go through the stream `count` times in each epoch, or without end. Each pass has an order of its own."""
@@ -163,7 +178,8 @@ class Stream:
     def _transformed(self, step: Step) -> "Stream":
         if not isinstance(step, Select):
             self._check_function_may_follow()
-        stream = Stream(transformed(self._node, NumberedStep(step, (self._functions,))), self)
+        numbered = keeping_the_mark(self._node, NumberedStep(step, (self._functions,)))
+        stream = Stream(transformed(self._node, numbered), self)
         stream._functions += not isinstance(step, Select)
         return stream
 
@@ -260,6 +276,7 @@ class Stream:
     def torch(self, device: Any = None, *, ragged: str | None = None) -> Self:
         """The same stream, with each batch as tensors. With a `device`, the next is copied while this one is used.
 
+        Text and bytes are passed on as lists.
         With `ragged="offsets"`, a column of lists is `(values, offsets)`, for `EmbeddingBag(include_last_offset=True)`.
         """
         output = AsTensors(ragged, framework=Torch, device=device)
@@ -267,7 +284,11 @@ class Stream:
         return self._with_output(output, ".torch()")
 
     def jax(self, device: Any = None, *, ragged: str | None = None) -> Self:
-        """The same stream, with each batch as JAX arrays. `device` is a device, its name or a sharding."""
+        """The same stream, with each batch as JAX arrays. `device` is a device, its name or a sharding.
+
+        With a sharding that spans several processes, a sharded stream gives global arrays, in which this process's
+        batch is its part of the first dimension.
+        """
         return self._with_output(AsTensors(ragged, framework=Jax, device=device), ".jax()")
 
     def paddle(self, device: Any = None, *, ragged: str | None = None) -> Self:
@@ -281,7 +302,8 @@ class Stream:
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         """The next pass, for DuckDB, Polars and others. It begins at the first read, not at a look at the schema."""
         declared = tables.declared_schema(self._node, self._recorder)
-        schema = tables.probed_schema(self._node, self.current_epoch) if declared is None else declared.to_arrow()
+        node, epoch = self._ranks.bound(), self.current_epoch
+        schema = tables.probed_schema(node, epoch) if declared is None else declared.to_arrow()
 
         def batches() -> Iterator[pa.RecordBatch]:
             yield from (with_schema(batch, schema) for batch in self._next_pass() if batch.num_rows)
@@ -362,13 +384,30 @@ class Stream:
         return same
 
     def _next_pass(self, output: Output | None = None, is_loop: bool = False) -> PassIterator:
-        return self._iterate(self._position.next_pass(), output or Output(), not self._position.was_loaded, is_loop)
+        return self._iterate(self._position.next_pass(), output or Output(), not self._position.is_chosen, is_loop)
 
     # Position
 
     def __iter__(self) -> Iterator[Any]:
         self._check_process()
-        return self._next_pass(self._output, is_loop=True).as_generator()
+        callers = Callers()
+        self._check_trainer(callers)
+        iterator = self._next_pass(self._output, is_loop=True)
+        self._position.current.ahead = self._position.ahead or callers.batches_fetched_ahead(self)
+        return iterator.as_generator()
+
+    def set_epoch(self, n: int) -> None:
+        """Make the next `for` loop epoch `n`, as PyTorch's `DistributedSampler.set_epoch` does.
+
+        A loaded position that is still unused wins, and later calls count on from it: after loading a state from
+        epoch 5, `set_epoch(0)` goes on from that state, and `set_epoch(1)` is then epoch 6. Where nothing is left of
+        the loaded epoch and `n` is later, the next epoch takes its place.
+        """
+        n = whole_number("the epoch", n)
+        self._check_trainer(Callers())
+        if (loaded := self._position.unused_load) and not loaded.received and n > loaded.epoch:
+            self._leave_ended_epoch()
+        self._position.set_epoch(n)
 
     def epoch(self, n: int) -> Iterator[Any]:
         """Iterate epoch `n`: from the loaded position if that lies in it, else from its beginning."""
@@ -383,22 +422,28 @@ class Stream:
         return self._position.epoch
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after what the caller has received, as a little JSON data."""
-        return states.encode(*self._position.now(), self._fingerprint, self._own_rank)
+        """The position after what the caller has received, as a little JSON data.
+
+        Where each rank has its own, Lightning's and Accelerate's checkpoints get those of all ranks.
+        """
+        state = states.encode(*self._position.now(), self._fingerprint, self._position.current.rank or self._own_rank)
+        return gathered(state) if state["rank"] and Callers().saves_only_rank_0 else state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from a saved position. The batch size, the workers and the number of ranks may have changed."""
-        epoch, cursor = states.decode(state, self._fingerprint, self._own_rank)
+        rank = self._own_rank
+        epoch, cursor = states.decode(own_state(state, rank), self._fingerprint, rank)
         if not self._node.fits(cursor):
             raise StateError("the state is from another stream, whose steps come in another order")
         self._position.load(epoch, cursor)
 
     def count(self) -> int:
         """The elements of a whole epoch on this rank. It surveys or reads as it must, and keeps the position."""
-        return count_elements(self._node, self.current_epoch, self._recorder)
+        return count_elements(self._ranks.known(), self.current_epoch, self._recorder)
 
     def __len__(self) -> int:
-        return count_batches(self._node, self._recorder)
+        Callers().join_lightning()
+        return count_batches(self._ranks.known(is_pass=False) if has_len(self._node) else self._node, self._recorder)
 
     def __bool__(self) -> bool:
         return True
@@ -420,7 +465,7 @@ class Stream:
         self.close()
 
     def __repr__(self) -> str:
-        return shown(self._node, self._output_name, self.current_epoch)
+        return shown(self._ranks.bound(), self._output_name, self.current_epoch)
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         vars(self).update(fields)
@@ -430,8 +475,33 @@ class Stream:
         guards.check_not_copied_to_loader_worker(self._process)
         guards.warn_if_ranks_read_alike(self._node)
 
+    def _check_trainer(self, callers: Callers) -> None:
+        loaded = self._position.unused_load
+        callers.check_not_dealt_again(self, self._ranks.bound().traits, resumes=bool(loaded and loaded.start))
+        callers.check_not_batched_again(self)
+
+    def _leave_ended_epoch(self) -> bool:
+        """If nothing is left of the loaded position's epoch, load the start of the next. Says whether it did."""
+        epoch, cursor = self._position.now()
+        if cursor is None or self._node.traits.endless:
+            return False
+        if has_len(self._node):
+            is_left = count_batches(self._ranks.known(), self._recorder, cursor) > 0
+        else:
+            with contextlib.closing(self._pass_of_its_own(epoch, cursor, Output(), Recorder())) as rest:
+                is_left = next(rest, None) is not None
+        if not is_left:
+            self._position.load(epoch + 1, None)
+        return not is_left
+
+    def _pass_of_its_own(self, epoch: int, cursor: Cursor, output: Output, recorder: Recorder) -> PassIterator:
+        """An iterator that leaves the position where it is."""
+        parts = self._ranks.known(), output, Pass(epoch, cursor), recorder, self._iterators
+        return PassIterator(*parts, is_implicit=False, is_loop=False)
+
     def _iterate(self, progress: Pass, output: Output, is_implicit: bool, is_loop: bool) -> PassIterator:
-        parts = self._node, output, progress, self._recorder, self._iterators
+        progress.rank = self._own_rank
+        parts = self._ranks.known(), output, progress, self._recorder, self._iterators
         return PassIterator(*parts, is_implicit=is_implicit, is_loop=is_loop)
 
     @functools.cached_property
@@ -440,7 +510,7 @@ class Stream:
 
     @property
     def _own_rank(self) -> list[int] | None:
-        traits = self._node.traits
+        traits = self._ranks.bound().traits
         return [traits.shard.rank, traits.shard.world_size] if traits.shard and traits.uneven else None
 
 

@@ -53,7 +53,7 @@ def test_a_column_that_cannot_be_a_tensor_says_what_to_do(tmp_path, source, fram
     image.new("RGB", (3, 2)).save(png := io.BytesIO(), "PNG")
     path = write(tmp_path / "gaps", [example(n=ints(1), image=blobs(png.getvalue())), example()])
     for stream, message in [
-        (source().select("name"), "'name': it holds str values.*select"),
+        *[(source().select("name"), "'name': it holds str values.*select")] * (framework != "torch"),
         (source().select("tokens"), "'tokens': .*use padded_batch"),
         (source().skip(2).take(1).select("tokens"), r'Fixed\("int64", \(2,\)\)'),
         (ingest.from_tensor_slices(np.zeros(2, "datetime64[ns]")), "it holds datetime64 values"),
@@ -69,6 +69,18 @@ def test_a_column_that_cannot_be_a_tensor_says_what_to_do(tmp_path, source, fram
 def test_a_wrong_device_is_refused_at_once(framework, device):
     with pytest.raises(ingest.UsageError, match=str(device)):
         getattr(counted(1), framework)(device)
+
+
+@pytest.mark.parametrize("device", [None, "meta"])
+def test_torch_passes_text_and_bytes_on_as_lists(tmp_path, source, torch, device):
+    (batch,) = source().take(2).select("name", "id").batch(2).torch(device)
+    assert (list(batch), batch["name"], batch["id"].shape) == (["name", "id"], ["row 0", "row 1"], (2,))
+    path = write(tmp_path / "words", [example(one=blobs(b"\xff"), many=blobs(b"a", b"b")), example(many=blobs())])
+    schema = {"one": ingest.Fixed("bytes", nullable=True), "many": ingest.Ragged("string")}
+    batches = ingest.stream(path, schema).batch(1).torch(device)
+    assert list(batches) == [{"one": [b"\xff"], "many": [["a", "b"]]}, {"one": [None], "many": [[]]}]
+    pairs = counted(2).map(lambda n: (n, np.array(["a", str(n)]))).batch(2).torch(device)
+    assert [words for _, words in pairs] == [[["a", "0"], ["a", "1"]]]
 
 
 def test_a_device_that_this_pytorch_lacks_is_refused_at_once(torch):
@@ -195,6 +207,14 @@ def test_a_data_loader_gives_each_row_once_in_a_new_order(source, torch, output)
     assert sorted(first) == sorted(second) == list(range(41))
     assert first != second
     assert (len(loader), stream.current_epoch) == (6, 2)
+
+
+def test_a_data_loader_that_would_stack_batches_warns(source, torch):
+    stream = source().select("id").shuffle().batch(8).torch()
+    with pytest.warns(ingest.IngestWarning, match="batch_size=None"):
+        assert next(iter(torch.utils.data.DataLoader(stream)))["id"].shape == (1, 8)
+    with warnings.catch_warnings(action="error"):
+        assert next(iter(torch.utils.data.DataLoader(stream, collate_fn=lambda one: one[0])))["id"].shape == (8,)
 
 
 def test_a_stateful_data_loader_resumes_at_every_step(source, torch):

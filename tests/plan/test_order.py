@@ -110,8 +110,6 @@ def test_ranks_get_disjoint_shares_and_equal_steps(tmp_path, block_bytes, counts
 
 
 def test_shard_reads_the_rank_from_the_environment(hundred, monkeypatch):
-    with pytest.raises(ingest.UsageError, match="RANK and WORLD_SIZE"):
-        hundred.shard()
     monkeypatch.setenv("RANK", "3")
     monkeypatch.setenv("WORLD_SIZE", "4")
     assert column(hundred.shard()) == list(range(75, 100))

@@ -1,0 +1,28 @@
+"""All ranks' own states as one, for the trainers that save only what rank 0 gives them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ingest.errors import StateError
+from ingest.streams.groups import torch_distributed
+
+
+def gathered(state: dict[str, Any]) -> dict[str, Any]:
+    """`state` if it fits any rank, else `{"ranks": [...]}`. Every process of the PyTorch group must call this."""
+    distributed = torch_distributed()
+    if state["rank"] is None or distributed is None:
+        return state
+    states: list[Any] = [None] * distributed.get_world_size()
+    distributed.all_gather_object(states, state)
+    # Processes that hold parts of one model read the same share.
+    return {"ranks": list({tuple(each["rank"]): each for each in states}.values())}
+
+
+def own_state(state: Any, rank: list[int] | None) -> Any:
+    """What this rank loads of a state that may have been gathered."""
+    if not isinstance(state, Mapping) or set(state) != {"ranks"}:
+        return state
+    states = state["ranks"]
+    if not isinstance(states, list) or not states or not all(isinstance(each, Mapping) for each in states):
+        raise StateError("the state is damaged: it is not what state_dict() returned")
+    return next((each for each in states if each.get("rank") == rank), states[0])

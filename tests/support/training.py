@@ -1,0 +1,69 @@
+"""The data that the trainers' tests train on, and checks of the batches that reached a model."""
+
+import numpy as np
+
+import ingest
+import ingest.plan.blocks
+from support.records import blobs, example, ints, write
+
+ROWS, BATCH, EPOCHS = 96, 8, 3
+WINDOW_BYTES = 8 << 10
+"""The data fills 12 windows."""
+
+
+def write_data(folder):
+    for part in range(3):
+        ids = range(part * ROWS // 3, (part + 1) * ROWS // 3)
+        write(folder / f"part-{part}", [example(id=ints(n), ballast=blobs(bytes(950))) for n in ids])
+    return folder
+
+
+def features(row):
+    return {"id": row["id"], "x": np.float32([row["id"] / ROWS]), "y": np.float32([row["id"] % 2])}
+
+
+def shuffled(data):
+    ingest.plan.blocks.BLOCK_BYTES = 2 << 10
+    return ingest.stream(data, {"id": "int64"}).shuffle(seed=5, buffer=f"{WINDOW_BYTES >> 10}KiB").map(features)
+
+
+def batches(data, kind="plain"):
+    """A stream whose ranks have one state and a `len`, or of another kind."""
+    rows = shuffled(data)
+    return {
+        "plain": lambda: rows.shard().batch(BATCH),
+        "no len": lambda: rows.shard(remainder="keep").filter(lambda row: True).batch(BATCH),
+        "endless": lambda: rows.repeat().shard().batch(BATCH),
+    }[kind]()
+
+
+def expected(data, rank, count, epochs=EPOCHS):
+    """The batches of a bare loop, which has every row once in each epoch, in a new order."""
+    whole = ingest.stream(data, {"id": "int64"})
+    block_bytes = ingest.plan.blocks.BLOCK_BYTES
+    try:
+        orders = [
+            [n for batch in shuffled(data).epoch(epoch) for n in batch["id"].to_pylist()] for epoch in range(epochs)
+        ]
+    finally:
+        ingest.plan.blocks.BLOCK_BYTES = block_bytes
+    assert len(set(map(tuple, orders))) == epochs
+    assert all(sorted(order) == whole.to_table()["id"].to_pylist() for order in orders)
+    return [batch for order in orders for batch in np.reshape(order, (count, -1, BATCH))[rank].tolist()]
+
+
+def check_each_row_once_an_epoch(before, after, epochs=EPOCHS):
+    """Of the ranks' logs before and after a resume. Rows are counted step by step, so epochs must not overlap."""
+    steps = [step for logs in (before, after) for step in zip(*logs, strict=True)]
+    rows = [n for step in steps for batch in step for n in batch]
+    assert [sorted(rows[start : start + ROWS]) for start in range(0, len(rows), ROWS)] == [list(range(ROWS))] * epochs
+
+
+def check_no_replay(run):
+    """Of a run that was resumed two batches before its end. It may also have loaded the start of a further epoch."""
+    assert run["rows"] <= 3 * BATCH
+    assert 0 < run["bytes"] <= 7 * WINDOW_BYTES
+
+
+def outcome(log, stream, **more):
+    return {"log": log, "rows": stream.stats.rows, "bytes": stream.stats.bytes, **more}
