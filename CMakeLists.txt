@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(ingest LANGUAGES CXX)
 
 option(INGEST_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
-option(INGEST_PORTABLE "Build without SSE2, to test the path that other processors take" OFF)
+option(INGEST_PORTABLE "Build without SSE2 and AVX2, to test the path that other processors take" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -13,7 +13,6 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS ingest/native/*.cpp)
 nanobind_add_module(_ingest_kernel NOMINSIZE ${sources})
 target_include_directories(_ingest_kernel PRIVATE ingest/native)
 target_compile_options(_ingest_kernel PRIVATE -Wall -Wextra)
-target_link_libraries(_ingest_kernel PRIVATE ${CMAKE_DL_LIBS})
 
 if(INGEST_PORTABLE)
   target_compile_definitions(_ingest_kernel PRIVATE INGEST_PORTABLE)

@@ -54,7 +54,7 @@ $(KERNEL_OBJECTS): build/fuzz/%.o: %.cpp $(HEADERS)
 	$(FUZZ_COMPILE) -c $< -o $@
 
 build/fuzz/%: fuzz/%.cpp $(KERNEL_OBJECTS)
-	$(FUZZ_COMPILE) $^ -ldl -o $@
+	$(FUZZ_COMPILE) $^ -o $@
 
 # The tools that build the kernel are installed beside the package's dependencies. In the throwaway environment that
 # pip would give them, their paths would change each time, and the whole kernel would be compiled again.

@@ -14,12 +14,13 @@ import PIL.Image
 import pyarrow as pa
 
 import ingest
+from ingest.decode.columns import column_decoder
 
 SIZE, PICTURES, ROUNDS = (224, 224), 200, 5
 
 
 def by_ingest(values):
-    ingest.Image(SIZE).decode(pa.array(values, pa.large_binary()), ingest.Limits())
+    column_decoder(ingest.Image(SIZE), ingest.Limits())(pa.array(values, pa.large_binary()), None)
 
 
 def by_pillow(values):

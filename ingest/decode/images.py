@@ -1,21 +1,18 @@
 """Decodes a column of images into one buffer.
 
-The kernel decodes the JPEG files in one call, without the GIL. Pillow decodes the other files one by one, and the
-kernel then crops, resizes and stores each of them in the same way.
+The kernel decodes the common kind of JPEG file in one call, without the GIL. Libraries decode the other files one by
+one, and the kernel then crops, resizes and stores each of them in the same way.
 """
-
-import functools
-import importlib
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from ingest import advice, native
-from ingest.decode.pillow_images import CUT_JPEG, BadImage, PillowImage, damaged
+from ingest.decode.image_files import ImageFile, JpegImage, open_image
+from ingest.decode.pillow_images import BadImage
 from ingest.decode.tensor_columns import tensor_column
 from ingest.decode.values import MAX_VALUES, Blobs, Decoded, Reasons, Seeds, too_many_values
-from ingest.errors import IngestError
 from ingest.limits import Limits
 from ingest.native import image as kernel
 from ingest.plan.hashing import Purpose, derive
@@ -46,39 +43,48 @@ class ImageDecoder:
         if feature.size is not None and column.null_count:
             out.reshape(len(blobs), -1)[~blobs.present] = 0
 
-        for row, message in kernel.decode_jpegs(
-            _libjpeg(), self._recipe, blobs.data, blobs.offsets, jpeg_sides, key, positions, starts, out
-        ):
-            reasons[row] = damaged(message) if kernel.is_whole_jpeg(blobs[row]) else CUT_JPEG
-        for row in list(others):
+        declined = kernel.decode_jpegs(self._recipe, blobs.data, blobs.offsets, jpeg_sides, key, positions, starts, out)
+        for row in [*declined, *others]:
             try:
-                pixels = others.pop(row).pixels(feature.mode, feature.dtype)
-                kernel.render_pixels(self._recipe, pixels, key, int(positions[row]), int(starts[row]), out)
+                image = others.pop(row, None) or self._open(blobs[row])
+                if image.sides != tuple(sides[row]):
+                    raise BadImage("the image is damaged: its header gives two sizes")
+                self._render(image, key, int(positions[row]), int(starts[row]), out)
             except BadImage as error:
                 reasons[row] = advice.message_of(error)
         return tensor_column(Decoded(out.view(feature.dtype), shapes, reasons), *feature.element, blobs.present)
 
-    def _read_headers(self, blobs: Blobs) -> tuple[NDArray[np.int64], dict[int, PillowImage], Reasons]:
-        """The sides of the files that the kernel decodes, with zeros for the rest; Pillow's files; and the bad rows."""
-        sides = kernel.read_jpeg_sides(_libjpeg(), blobs.data, blobs.offsets).reshape(-1, 2)
-        sides[~blobs.present | (self._feature.mode == "P")] = 0
-        areas = sides.prod(axis=1)
-        reasons = {row: self._too_large(*sides[row]) for row in np.flatnonzero(areas > self._max_pixels).tolist()}
-        sides[list(reasons)] = 0
-        others = {}
-        for row in np.flatnonzero(blobs.present & (areas == 0)).tolist():
+    def _read_headers(self, blobs: Blobs) -> tuple[NDArray[np.int64], dict[int, ImageFile], Reasons]:
+        """The sides of the files that the kernel decodes, with zeros for the rest; the other files; and bad rows."""
+        sides = kernel.read_jpeg_sides(blobs.data, blobs.offsets).reshape(-1, 2)
+        sides[~blobs.present | (sides.prod(axis=1) > self._max_pixels) | (self._feature.mode == "P")] = 0
+        others, reasons = {}, {}
+        for row in np.flatnonzero(blobs.present & (sides[:, 0] == 0)).tolist():
             try:
-                image = PillowImage(blobs[row])
-                if image.sides[0] * image.sides[1] > self._max_pixels:
-                    raise BadImage(self._too_large(*image.sides))
-                others[row] = image
+                others[row] = self._open(blobs[row])
             except BadImage as error:
                 reasons[row] = advice.message_of(error)
         return sides, others, reasons
 
-    def _too_large(self, height: int, width: int) -> str:
-        reason = f"the image is {width} x {height} pixels, past the limit of {self._max_pixels:,}"
-        return reason + advice.see_limit("image_pixels")
+    def _open(self, data: NDArray[np.uint8]) -> ImageFile:
+        image = open_image(data, self._feature.mode)
+        height, width = image.sides
+        if height * width > self._max_pixels:
+            reason = f"the image is {width} x {height} pixels, past the limit of {self._max_pixels:,}"
+            raise BadImage(reason + advice.see_limit("image_pixels"))
+        if min(height, width) < 1:
+            raise BadImage("the image is damaged: it has no pixels")
+        return image
+
+    def _render(self, image: ImageFile, key: int, position: int, start: int, out: NDArray[np.uint8]) -> None:
+        if isinstance(image, JpegImage):
+            shrink = kernel.jpeg_shrink(self._recipe, image.sides, key, position)
+            pixels = image.pixels(self._feature.mode, shrink)
+        else:
+            shrink, pixels = 1, image.pixels(self._feature.mode, self._feature.dtype)
+        if pixels.shape[:2] != tuple(-(-side // shrink) for side in image.sides):
+            raise BadImage("the image is damaged: its pixels do not have the size that its header gives")
+        kernel.render_pixels(self._recipe, pixels, image.sides, shrink, key, position, start, out)
 
     def _shapes(self, sides: NDArray[np.int64]) -> NDArray[np.int64]:
         shapes = np.empty((len(sides), 3), np.int64)
@@ -102,14 +108,3 @@ def _recipe_of(feature: Image) -> kernel.Recipe:
         mean=np.broadcast_to(feature.mean or 0.0, feature.channels).tolist(),
         deviation=np.broadcast_to(feature.std or 1.0, feature.channels).tolist(),
     )
-
-
-@functools.cache
-def _libjpeg() -> kernel.Libjpeg:
-    try:
-        return kernel.Libjpeg(str(importlib.import_module("PIL._imaging").__file__))
-    except RuntimeError as error:
-        raise IngestError(
-            f"Image needs the libjpeg-turbo that comes with Pillow, and this Pillow was built without it ({error}); "
-            "run `pip install --force-reinstall --only-binary :all: pillow`"
-        ) from None

@@ -1,4 +1,4 @@
-"""Decodes one image with Pillow: every encoding but JPEG, and the rare JPEG files that the kernel leaves."""
+"""Decodes one image with Pillow: every encoding but JPEG, and the rare JPEG files that simplejpeg refuses."""
 
 import contextlib
 import functools
@@ -14,10 +14,10 @@ import PIL.Image
 from numpy.typing import NDArray
 
 from ingest import advice
-from ingest.native.image import is_whole_jpeg
 
-CUT_JPEG = "the JPEG image is cut short"
+JPEG_START = b"\xff\xd8\xff"
 
+_JPEG_SCAN, _JPEG_END = b"\xff\xda", b"\xff\xd9"
 _PLUGINS = ("Png", "Jpeg", "Gif", "Bmp", "WebP", "Tiff", "Ppm")
 _LUMA = np.array([9797, 19234, 3737], np.uint32)  # These are out of 2**15, as libpng rounds them for TensorFlow.
 _OTHER_BYTE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
@@ -27,8 +27,9 @@ class BadImage(Exception):
     """Says why an image cannot be decoded."""
 
 
-def damaged(detail: str) -> str:
-    return f"the image is damaged or cut short ({detail!r:.200})"
+def check_jpeg_is_whole(data: bytes) -> None:
+    if data.rfind(_JPEG_END) <= data.rfind(_JPEG_SCAN):
+        raise BadImage("the JPEG image is cut short")
 
 
 class PillowImage:
@@ -38,8 +39,6 @@ class PillowImage:
         self._data = data.tobytes()
         self._image = _open(self._data)
         self.sides: tuple[int, int] = self._image.height, self._image.width
-        if min(self.sides) < 1:
-            raise BadImage("the image is damaged: it has no pixels")
 
     def pixels(self, mode: str, dtype: str) -> NDArray[Any]:
         """An array of (height, width, channels). It has 16 bits if the file has them and `dtype` can hold them."""
@@ -48,9 +47,9 @@ class PillowImage:
         if image.mode in ("I", "F") and not is_deep_pgm:
             raise BadImage(f'the image has 32-bit pixels, which do not fit {dtype}; read its bytes as "binary"')
         # Loading alone checks no PNG checksum, and accepts cut files once anyone sets LOAD_TRUNCATED_IMAGES.
-        if self._data.startswith(b"\xff\xd8\xff") and not is_whole_jpeg(np.frombuffer(self._data, np.uint8)):
-            raise BadImage(CUT_JPEG)
-        with _as_damage():
+        if self._data.startswith(JPEG_START):
+            check_jpeg_is_whole(self._data)
+        with as_damage():
             if image.format == "PNG":
                 _open(self._data).verify()
             if mode == "P":
@@ -129,7 +128,7 @@ def _open(data: bytes) -> Any:
     # `PIL.Image.open` would apply Pillow's global pixel limit in place of ours, and try formats that run programs.
     for factory, accepts in _formats():
         if accepts(data[:16]) is True:
-            with _as_damage():
+            with as_damage():
                 return factory(io.BytesIO(data), "")
     found = f"it starts with {data[:8]!r}" if data else "it is empty"
     raise BadImage(f"it is not a JPEG, PNG, GIF, BMP, WebP, TIFF or PPM image ({found}); for bare pixels, use Raw")
@@ -143,10 +142,10 @@ def _formats() -> list[Any]:
 
 
 @contextlib.contextmanager
-def _as_damage() -> Iterator[None]:
+def as_damage() -> Iterator[None]:
     try:
         yield
     except (MemoryError, BadImage):
         raise
     except Exception as error:  # Pillow's readers raise almost every kind.
-        raise BadImage(damaged(str(error))) from None
+        raise BadImage(f"the image is damaged or cut short ({str(error)!r:.200})") from None

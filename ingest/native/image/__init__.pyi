@@ -38,17 +38,10 @@ class Recipe:
         deviation: Sequence[float],
     ) -> None: ...
 
-class Libjpeg:
-    """The libjpeg-turbo that the library at `path` is linked to. It is a `RuntimeError` if there is none."""
-
-    def __init__(self, path: str, /) -> None: ...
-
-def read_jpeg_sides(library: Libjpeg, data: _Bytes, offsets: _Indexes, /) -> _Indexes:
+def read_jpeg_sides(data: _Bytes, offsets: _Indexes, /) -> _Indexes:
     """The height and width of each file in turn, or zeros for one that `decode_jpegs` does not read."""
 
-def is_whole_jpeg(file: _Bytes, /) -> bool: ...
 def decode_jpegs(
-    library: Libjpeg,
     recipe: Recipe,
     data: _Bytes,
     offsets: _Indexes,
@@ -57,10 +50,23 @@ def decode_jpegs(
     positions: _Indexes,
     starts: _Indexes,
     out: _Bytes,
-) -> list[tuple[int, str]]:
-    """Decode each file whose sides are not zero into `out`, from its byte in `starts`. Return the rows that failed."""
+) -> list[int]:
+    """Decode each file whose sides are not zero into `out`, from its byte in `starts`.
+
+    Return the rows that it declined because something in them is irregular.
+    """
+
+def jpeg_shrink(recipe: Recipe, sides: tuple[int, int], key: int, position: int, /) -> int:
+    """By how much a JPEG file of these sides is to be shrunk while it is decoded for this row."""
 
 def render_pixels(
-    recipe: Recipe, pixels: _Bytes | NDArray[np.uint16], key: int, position: int, start: int, out: _Bytes
+    recipe: Recipe,
+    pixels: _Bytes | NDArray[np.uint16],
+    sides: tuple[int, int],
+    shrink: int,
+    key: int,
+    position: int,
+    start: int,
+    out: _Bytes,
 ) -> None:
-    """Apply `recipe` to a decoded picture of shape (height, width, channels), and write it at `out[start]`."""
+    """Apply `recipe` to a picture of `sides` that was decoded at 1 / `shrink`, and write it at `out[start]`."""

@@ -2,6 +2,7 @@
 // Levels have 8 bits of fraction. All sums run along whole rows, so compilers turn them into vector code.
 #include <algorithm>
 
+#include "core/avx2.h"
 #include "image/render.h"
 
 namespace ingest::image {
@@ -38,9 +39,7 @@ void blend_columns(const uint16_t* __restrict left, const uint16_t* __restrict r
     for (size_t i = 0; i < size; ++i) out[i] = uint16_t(blend(left[i], right[i], weights[i], ~weights[i]) + 128) >> 8;
 }
 
-}  // namespace
-
-void resize_bilinear(const Resizing& job) {
+INLINE inline void blend_all(const Resizing& job) {
     const Region& from = job.from;
     const Sides wanted = job.to;
     const size_t channels = job.channels, from_row = from.columns.count() * channels, to_row = wanted.width * channels;
@@ -67,6 +66,12 @@ void resize_bilinear(const Resizing& job) {
         blend_columns(left.data(), right.data(), weights.data(), finished.data(), to_row);
         job.writer.write(y, finished.data());
     }
+}
+
+}  // namespace
+
+void resize_bilinear(const Resizing& job) {
+    with_best_instructions([&](Portable) INLINE { blend_all(job); });
 }
 
 }  // namespace ingest::image

@@ -3,12 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/avx2.h"
 #include "image/render.h"
-
-#if defined(__SSE2__) && !defined(INGEST_PORTABLE)
-#include <emmintrin.h>
-#define USE_SSE2
-#endif
 
 namespace ingest::image {
 namespace {
@@ -64,109 +60,132 @@ struct Taps {
     }
 };
 
-void sum_rows_portably(const uint8_t* const* rows, const int16_t* weights, size_t count, int16_t* out, size_t size) {
+// `kCount` is the even number of taps where it is known when compiling, and otherwise 0.
+template <size_t kCount>
+void sum_rows(Portable, const uint8_t* const* rows, const int16_t* weights, size_t count, int16_t* out, size_t size) {
     constexpr size_t kBlock = 256;  // Compilers turn the loops over a block into vector code.
     for (size_t start = 0; start < size; start += kBlock) {
         const size_t length = std::min(kBlock, size - start);
         int32_t sums[kBlock];
         std::fill_n(sums, length, 1 << (kRowShift - 1));
-        for (size_t tap = 0; tap < count; ++tap)
+        for (size_t tap = 0; tap < (kCount ? kCount : count); ++tap)
             for (size_t i = 0; i < length; ++i) sums[i] += weights[tap] * rows[tap][start + i];
         for (size_t i = 0; i < length; ++i) out[start + i] = static_cast<int16_t>(sums[i] >> kRowShift);
     }
 }
 
-#ifdef USE_SSE2
+// The taps along a row, for a number of pixels that is rounded up to a whole group. They always work on four channels.
+struct ColumnTaps {
+    static constexpr size_t kGroup = 4;
 
-__m128i load_16(const void* at) { return _mm_loadu_si128(static_cast<const __m128i*>(at)); }
-__m128i load_8(const void* at) { return _mm_loadl_epi64(static_cast<const __m128i*>(at)); }
-__m128i weight_pair(const int16_t* at) { return _mm_set1_epi32(load<int32_t>(reinterpret_cast<const uint8_t*>(at))); }
+    size_t count, channels;
+    std::vector<size_t> starts;   // Each pixel's first level in the row.
+    std::vector<int16_t> weights;  // By pairs of pixels, then pairs of taps, then pixel, channel and tap.
 
-// `kCount` is the even number of taps where it is known when compiling, and otherwise 0.
-template <size_t kCount>
-void sum_rows(const uint8_t* const* __restrict rows, const int16_t* __restrict weights, size_t count,
-              int16_t* __restrict out, size_t size) {
-    if (size < 16) return sum_rows_portably(rows, weights, count, out, size);
-    const __m128i zero = _mm_setzero_si128();
-    for (size_t next = 0; next < size; next += 16) {
-        const size_t at = std::min(next, size - 16);  // The last block overlaps the one before it.
-        __m128i sums[4];
-        std::fill_n(sums, 4, _mm_set1_epi32(1 << (kRowShift - 1)));
-        for (size_t tap = 0; tap < (kCount ? kCount : count); tap += 2) {
-            const __m128i upper = load_16(rows[tap] + at), lower = load_16(rows[tap + 1] + at);
-            const __m128i low = _mm_unpacklo_epi8(upper, lower), high = _mm_unpackhi_epi8(upper, lower);
-            const __m128i pair = weight_pair(weights + tap);
-            sums[0] = _mm_add_epi32(sums[0], _mm_madd_epi16(_mm_unpacklo_epi8(low, zero), pair));
-            sums[1] = _mm_add_epi32(sums[1], _mm_madd_epi16(_mm_unpackhi_epi8(low, zero), pair));
-            sums[2] = _mm_add_epi32(sums[2], _mm_madd_epi16(_mm_unpacklo_epi8(high, zero), pair));
-            sums[3] = _mm_add_epi32(sums[3], _mm_madd_epi16(_mm_unpackhi_epi8(high, zero), pair));
-        }
-        for (size_t half = 0; half < 2; ++half)
-            _mm_storeu_si128(reinterpret_cast<__m128i*>(out + at + 8 * half),
-                             _mm_packs_epi32(_mm_srai_epi32(sums[2 * half], kRowShift),
-                                             _mm_srai_epi32(sums[2 * half + 1], kRowShift)));
+    ColumnTaps(const Taps& taps, size_t channels) : count(taps.stride), channels(channels), starts(taps.firsts) {
+        const std::vector<int16_t> fixed = taps.fixed_point();
+        for (size_t& start : starts) start *= channels;
+        starts.resize((starts.size() + kGroup - 1) / kGroup * kGroup);
+        weights.resize(starts.size() * count * kMaxChannels);
+        for (size_t x = 0; x < taps.firsts.size(); ++x)
+            for (size_t tap = 0; tap < count; ++tap)
+                for (size_t c = 0; c < kMaxChannels; ++c) weights[place(x, tap) + 2 * c] = fixed[x * count + tap];
     }
-}
 
-// It always works on four channels. What it writes past a pixel is overwritten by the next one.
+    size_t place(size_t x, size_t tap) const { return (x / 2 * count + tap / 2 * 2 + x % 2) * 8 + tap % 2; }
+};
+
+// What it writes past a pixel is overwritten by the next one.
 template <size_t kCount>
-void sum_columns(const int16_t* __restrict row, const size_t* __restrict starts, const int16_t* __restrict weights,
-                 size_t count, size_t channels, uint8_t* __restrict out, size_t width) {
-    if (kCount) count = kCount;
-    for (size_t x = 0; x < width; ++x, weights += count, out += channels) {
-        const int16_t* pixel = row + starts[x];
-        __m128i sum = _mm_set1_epi32(1 << (kColumnShift - 1));
-        for (size_t tap = 0; tap < count; tap += 2, pixel += 2 * channels) {
-            const __m128i neighbours = _mm_unpacklo_epi16(load_8(pixel), load_8(pixel + channels));
-            sum = _mm_add_epi32(sum, _mm_madd_epi16(neighbours, weight_pair(weights + tap)));
-        }
-        sum = _mm_srai_epi32(sum, kColumnShift);
-        sum = _mm_packs_epi32(sum, sum);
-        const int32_t levels = _mm_cvtsi128_si32(_mm_packus_epi16(sum, sum));
-        std::memcpy(out, &levels, sizeof levels);
-    }
-}
-
-#else
-
-template <size_t kCount>
-void sum_rows(const uint8_t* const* rows, const int16_t* weights, size_t count, int16_t* out, size_t size) {
-    sum_rows_portably(rows, weights, kCount ? kCount : count, out, size);
-}
-
-template <size_t kCount>
-void sum_columns(const int16_t* row, const size_t* starts, const int16_t* weights, size_t count, size_t channels,
-                 uint8_t* out, size_t width) {
-    if (kCount) count = kCount;
-    for (size_t x = 0; x < width; ++x, weights += count, out += channels) {
+void sum_columns(Portable, const int16_t* row, const ColumnTaps& taps, uint8_t* __restrict out) {
+    const size_t count = kCount ? kCount : taps.count, channels = taps.channels;
+    for (size_t x = 0; x < taps.starts.size(); ++x, out += channels) {
+        const int16_t *const pixel = row + taps.starts[x], *const weights = &taps.weights[taps.place(x, 0)];
         int32_t sums[kMaxChannels];
         std::fill_n(sums, kMaxChannels, 1 << (kColumnShift - 1));
         for (size_t tap = 0; tap < count; ++tap)
-            for (size_t c = 0; c < kMaxChannels; ++c) sums[c] += weights[tap] * row[starts[x] + tap * channels + c];
+            for (size_t c = 0; c < kMaxChannels; ++c) sums[c] += weights[tap / 2 * 16 + tap % 2] * pixel[tap * channels + c];
         for (size_t c = 0; c < kMaxChannels; ++c) out[c] = std::clamp(sums[c] >> kColumnShift, 0, 255);
+    }
+}
+
+#ifdef AVX2
+
+template <size_t kCount>
+AVX2 void sum_rows(Avx2, const uint8_t* const* __restrict rows, const int16_t* __restrict weights, size_t count,
+                   int16_t* __restrict out, size_t size) {
+    if (size < 32) return sum_rows<kCount>(Portable{}, rows, weights, count, out, size);
+    const __m256i zero = _mm256_setzero_si256();
+    for (size_t next = 0; next < size; next += 32) {
+        const size_t at = std::min(next, size - 32);  // The last block overlaps the one before it.
+        __m256i sums[4];
+        for (__m256i& sum : sums) sum = _mm256_set1_epi32(1 << (kRowShift - 1));
+        for (size_t tap = 0; tap < (kCount ? kCount : count); tap += 2) {
+            const __m256i upper = load_vector(rows[tap] + at), lower = load_vector(rows[tap + 1] + at);
+            const __m256i low = _mm256_unpacklo_epi8(upper, lower), high = _mm256_unpackhi_epi8(upper, lower);
+            const __m256i pair = _mm256_set1_epi32(load<int32_t>(reinterpret_cast<const uint8_t*>(weights + tap)));
+            sums[0] = _mm256_add_epi32(sums[0], _mm256_madd_epi16(_mm256_unpacklo_epi8(low, zero), pair));
+            sums[1] = _mm256_add_epi32(sums[1], _mm256_madd_epi16(_mm256_unpackhi_epi8(low, zero), pair));
+            sums[2] = _mm256_add_epi32(sums[2], _mm256_madd_epi16(_mm256_unpacklo_epi8(high, zero), pair));
+            sums[3] = _mm256_add_epi32(sums[3], _mm256_madd_epi16(_mm256_unpackhi_epi8(high, zero), pair));
+        }
+        for (__m256i& sum : sums) sum = _mm256_srai_epi32(sum, kRowShift);
+        store_halves(out + at, out + at + 16, _mm256_packs_epi32(sums[0], sums[1]));
+        store_halves(out + at + 8, out + at + 24, _mm256_packs_epi32(sums[2], sums[3]));
+    }
+}
+
+// Each half of a vector works on one pixel, and takes two taps at a time.
+template <size_t kCount>
+AVX2 void sum_columns(Avx2, const int16_t* row, const ColumnTaps& taps, uint8_t* __restrict out) {
+    const size_t count = kCount ? kCount : taps.count, channels = taps.channels;
+    // The first shuffle puts each level beside its neighbour's, and the second closes the gaps between four pixels.
+    int8_t pairing[16], closing[16] = {};
+    for (size_t byte = 0; byte < 16; ++byte) pairing[byte] = (byte / 4 + byte / 2 % 2 * channels) * 2 + byte % 2;
+    for (size_t pixel = 0; pixel < 4; ++pixel)
+        for (size_t c = 0; c < channels; ++c) closing[pixel * channels + c] = pixel % 2 * 8 + pixel / 2 * 4 + c;
+    const __m256i pair_levels = load_halves(pairing, pairing);
+    const __m128i close_gaps = _mm_loadu_si128(reinterpret_cast<const __m128i*>(closing));
+
+    const int16_t* weights = taps.weights.data();
+    for (const size_t *start = taps.starts.data(), *end = start + taps.starts.size(); start < end; out += 4 * channels) {
+        __m256i sums[2];
+        for (__m256i& sum : sums) {
+            const int16_t *const first = row + *start++, *const second = row + *start++;
+            sum = _mm256_set1_epi32(1 << (kColumnShift - 1));
+            for (size_t tap = 0; tap < count; tap += 2, weights += 16) {
+                const __m256i levels = load_halves(first + tap * channels, second + tap * channels);
+                sum = _mm256_add_epi32(sum, _mm256_madd_epi16(_mm256_shuffle_epi8(levels, pair_levels), load_vector(weights)));
+            }
+            sum = _mm256_srai_epi32(sum, kColumnShift);
+        }
+        const __m256i packed = _mm256_packs_epi32(sums[0], sums[1]);
+        const __m128i levels = _mm_packus_epi16(_mm256_castsi256_si128(packed), _mm256_extracti128_si256(packed, 1));
+        _mm_storeu_si128(reinterpret_cast<__m128i*>(out), _mm_shuffle_epi8(levels, close_gaps));
     }
 }
 
 #endif
 
-void resize_8_bit(const Resizing& job, const Taps& rows, const Taps& columns) {
-    const std::vector<int16_t> row_weights = rows.fixed_point(), column_weights = columns.fixed_point();
-    const size_t channels = job.channels, size = job.from.columns.count() * channels;
-    std::vector<size_t> starts = columns.firsts;
-    for (size_t& start : starts) start *= channels;
+template <class Instructions>
+INLINE inline void resize_8_bit(Instructions instructions, const Resizing& job, const Taps& rows,
+                                const std::vector<int16_t>& row_weights, const ColumnTaps& columns) {
+    const size_t size = job.from.columns.count() * job.channels;
     // Taps of weight 0 may reach past the last pixel, so both rows have room to spare.
-    std::vector<int16_t> summed(size + (columns.stride + 1) * kMaxChannels);
-    std::vector<uint8_t> finished(job.to.width * channels + kMaxChannels);
+    std::vector<int16_t> summed(size + (columns.count + 2) * kMaxChannels);
+    std::vector<uint8_t> finished((columns.starts.size() + ColumnTaps::kGroup) * kMaxChannels);
     std::vector<const uint8_t*> sources(rows.stride);
-    const auto along_row = columns.stride == 2 ? sum_columns<2> : columns.stride == 4 ? sum_columns<4> : sum_columns<0>;
     for (size_t y = 0; y < job.to.height; ++y) {
         const size_t count = (rows.counts[y] + 1) / 2 * 2;
         for (size_t tap = 0; tap < count; ++tap)
             sources[tap] = job.from.row<uint8_t>(rows.firsts[y] + std::min(tap, rows.counts[y] - 1));
-        const auto across_rows = count == 2 ? sum_rows<2> : count == 4 ? sum_rows<4> : sum_rows<0>;
-        across_rows(sources.data(), &row_weights[y * rows.stride], count, summed.data(), size);
-        along_row(summed.data(), starts.data(), column_weights.data(), columns.stride, channels, finished.data(),
-                  job.to.width);
+        const int16_t* const weights = &row_weights[y * rows.stride];
+        if (count == 2) sum_rows<2>(instructions, sources.data(), weights, count, summed.data(), size);
+        else if (count == 4) sum_rows<4>(instructions, sources.data(), weights, count, summed.data(), size);
+        else sum_rows<0>(instructions, sources.data(), weights, count, summed.data(), size);
+        if (columns.count == 2) sum_columns<2>(instructions, summed.data(), columns, finished.data());
+        else if (columns.count == 4) sum_columns<4>(instructions, summed.data(), columns, finished.data());
+        else sum_columns<0>(instructions, summed.data(), columns, finished.data());
         job.writer.write(y, finished.data());
     }
 }
@@ -198,7 +217,10 @@ void resize_16_bit(const Resizing& job, const Taps& rows, const Taps& columns) {
 void resize_filtered(const Resizing& job, Filter filter, bool antialias) {
     const Taps rows(job.from.rows, job.to.height, filter, antialias, false);
     const Taps columns(job.from.columns, job.to.width, filter, antialias, job.mirrored);
-    job.from.is_16_bit ? resize_16_bit(job, rows, columns) : resize_8_bit(job, rows, columns);
+    if (job.from.is_16_bit) return resize_16_bit(job, rows, columns);
+    const std::vector<int16_t> row_weights = rows.fixed_point();
+    const ColumnTaps column_taps(columns, job.channels);
+    with_best_instructions([&](auto instructions) INLINE { resize_8_bit(instructions, job, rows, row_weights, column_taps); });
 }
 
 }  // namespace ingest::image
