@@ -14,7 +14,7 @@ _BAR_EVERY_SECONDS = 0.1
 _LINE_EVERY_SECONDS = 10.0
 
 _terminal = threading.Lock()
-"""KeptOnWorker by the one bar that is shown."""
+"""Only one bar is shown at a time, and it holds this lock."""
 
 
 def readable_size(size: float) -> str:
@@ -34,7 +34,7 @@ class Progress:
     """
 
     def __init__(self, title: str, total: int) -> None:
-        self._title, self._total, self._done = printable(title), total, 0
+        self._title, self._total, self._completed = printable(title), total, 0
         self._started = time.monotonic()
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._show, name="ingest-progress", daemon=True)
@@ -49,7 +49,7 @@ class Progress:
             self._thread.join()
 
     def advance(self, size: int) -> None:
-        self._done += size
+        self._completed += size
 
     def _show(self) -> None:
         with contextlib.suppress(OSError, ValueError):  # A closed standard error must not disturb the work.
@@ -63,12 +63,12 @@ class Progress:
                     _terminal.release()
 
     def _status(self) -> str:
-        seconds, done = time.monotonic() - self._started, self._done
-        amount = f"{readable_size(done)} of {readable_size(self._total)}"
-        if not done:
+        seconds, completed = time.monotonic() - self._started, self._completed
+        amount = f"{readable_size(completed)} of {readable_size(self._total)}"
+        if not completed:
             return f"{amount} after {timedelta(seconds=round(seconds))}"
-        left = timedelta(seconds=round(max(self._total - done, 0) * seconds / done))
-        return f"{amount}, {readable_size(done / seconds)}/s, {left} left"
+        left = timedelta(seconds=round(max(self._total - completed, 0) * seconds / completed))
+        return f"{amount}, {readable_size(completed / seconds)}/s, {left} left"
 
     def _show_bar(self) -> None:
         from rich import progress
@@ -83,10 +83,10 @@ class Progress:
             transient=True,
             redirect_stdout=_is_terminal(sys.stdout),
         )
-        task = bar.add_task(self._title, total=self._total, completed=self._done, status=self._status())
+        task = bar.add_task(self._title, total=self._total, completed=self._completed, status=self._status())
         with bar:
             while not self._ended.wait(_BAR_EVERY_SECONDS):
-                bar.update(task, completed=self._done, status=self._status(), refresh=True)
+                bar.update(task, completed=self._completed, status=self._status(), refresh=True)
 
 
 def _is_terminal(file: TextIO | None) -> bool:

@@ -41,10 +41,16 @@ class _Loader(*_LOADER_BASES):  # type: ignore[misc]
 
 
 class _Dumper(_DUMPER_BASE):  # type: ignore[misc, valid-type]
-    pass
+    """Text with unprintable characters goes in double quotes, the only style in which YAML has escapes."""
 
 
-# YAML 1.1 takes `1e-3` for text.
+_Dumper.add_representer(
+    str,
+    lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, None if text.isprintable() else '"'),
+)
+
+
+# YAML 1.1 reads `1e-3` as text, but people mean a number.
 for _side in (_Loader, _Dumper):
     _side.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789")
 
@@ -63,7 +69,7 @@ def parse_yaml(text: str | bytes, name: str) -> Any:
 
 
 def _hint(text: str | bytes, mark: yaml.Mark | None) -> str:
-    """Causes that an editor does not show. The line itself is never quoted: it may hold a secret."""
+    """Name a cause that an editor does not show. The line itself is never quoted, since it may hold a secret."""
     text = text if isinstance(text, str) else text.decode(errors="replace")
     lines = text.split("\n")[: mark.line + 1] if mark else []
     for number, line in reversed(list(enumerate(lines, 1))[-3:]):
@@ -81,4 +87,7 @@ def read_yaml(uri: str | os.PathLike[str], options: storage.Options | None = Non
 
 
 def format_yaml(document: Any) -> str:
-    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
+    """YAML that is safe to print. Letters of any script stay as they are, and unprintable characters are escaped."""
+    text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
+    # The dumper leaves some that a terminal obeys, such as a right-to-left override. YAML reads Python's escapes.
+    return "\n".join(map(printable, text.split("\n")))

@@ -2,31 +2,43 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 import ingest
-from ingest.cli import checking, converting, looking, terminal
+from ingest.cli import terminal
+from ingest.cli.commands import convert, head, index, inspect, run, schema, show, verify
 from ingest.cli.failures import reported
 
-_COMMANDS = (
-    looking.inspect,
-    looking.head,
-    looking.show,
-    looking.schema,
-    checking.verify,
-    checking.index,
-    converting.convert,
-    converting.run,
-)
+_COMMANDS = (inspect.inspect, head.head, show.show, schema.schema, verify.verify, index.index, convert.convert, run.run)
+
+
+class _PlainHelp:
+    """Typer's help shows Python types, such as `<bool>` beside a switch, and has no setting to leave them out."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        parameters = super().get_params(ctx)  # type: ignore[misc]
+        for each in parameters:
+            if isinstance(each, TyperArgument) or each.is_flag:
+                each.display_type_rich = lambda ctx: None
+        return parameters
+
+
+class _Command(_PlainHelp, TyperCommand):
+    pass
+
+
+class _Group(_PlainHelp, TyperGroup):
+    pass
 
 
 def build_app() -> typer.Typer:
-    app = typer.Typer(add_completion=False, rich_markup_mode="rich", pretty_exceptions_enable=False)
+    app = typer.Typer(cls=_Group, add_completion=False, rich_markup_mode="rich", pretty_exceptions_enable=False)
     app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_ingest)
     for command in _COMMANDS:
-        app.command()(reported(command))
+        app.command(cls=_Command)(reported(command))
     return app
 
 

@@ -16,7 +16,7 @@ FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 
 def reported(command: Callable[..., None]) -> Callable[..., None]:
-    """`command`, with each failure turned into one message and an exit status."""
+    """Wrap `command`, so that each failure becomes one message and an exit status."""
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:

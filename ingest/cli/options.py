@@ -13,7 +13,15 @@ from ingest.errors import UsageError
 from ingest.formats.csv.options import Csv
 
 Settings = dict[str, Any]
-"""Only what was given, by the library's argument names. The CSV options lie together under `csv`."""
+"""The settings that the user gave, under the library's argument names. The CSV options are a dict under `csv`."""
+
+Sources = Annotated[list[str], typer.Argument(metavar="SRC", help="Files, folders, globs or name@N; any URL.")]
+ColumnPatterns = Annotated[
+    list[str] | None,
+    typer.Option("--columns", "-c", metavar="NAMES", help="Only these: names or globs, with commas between."),
+]
+ReadAll = Annotated[bool, typer.Option("--all", help="Read all the data rather than a sample.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
 @dataclass(frozen=True)
@@ -21,10 +29,10 @@ class Option:
     name: str
     read: values.Reader
     metavar: str | None
-    """None for a switch."""
+    """What the help shows for its value, or None for a switch."""
     help: str
     repeated_as: str | None = None
-    """The flag, where it may be given many times."""
+    """The flag's name, for a setting that may be given many times."""
     from_flag: values.Reader | None = None
     """How to read the flag's text, where it is not read as a job file's would be."""
 
@@ -42,7 +50,7 @@ class Group:
     title: str
     options: tuple[Option, ...]
     key: str | None = None
-    """Where its settings lie, if not at the top."""
+    """The key under which its settings are nested, if they are."""
 
 
 READING = Group(
@@ -106,9 +114,9 @@ CSV = Group(
 PROTO = Group(
     READING.title, (Option("proto", values.proto, "MOD:CLASS", "Parse records as this protobuf message class."),)
 )
-"""It imports a module, so it is never a key of a job file."""
-LOOKING = (READING, PROTO, CSV)
-CONVERTING = (WRITING, WORKERS, BAD_RECORDS, *LOOKING)
+"""`--proto` imports a module, which runs code, so a job file may not set it."""
+INPUT = (READING, PROTO, CSV)
+ALL = (WRITING, WORKERS, BAD_RECORDS, *INPUT)
 
 
 def takes(*groups: Group) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -142,7 +150,7 @@ def _parameter(option: Option, panel: str) -> inspect.Parameter:
 
 
 def as_arguments(settings: Settings) -> dict[str, Any]:
-    """The keyword arguments of the library's functions."""
+    """Turn settings into the keyword arguments of the library's functions."""
     arguments = dict(settings)
     csv, proto = arguments.pop("csv", None), arguments.pop("proto", None)
     if proto and (csv or arguments.get("format", "tfrecord") != "tfrecord"):

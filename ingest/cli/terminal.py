@@ -28,7 +28,7 @@ def show(report: Callable[[int], Iterable[RenderableType]]) -> None:
 
 
 def print_utf8(text: str) -> None:
-    """For what is meant to be saved as a file, whatever the locale."""
+    """Print in UTF-8 whatever the locale, for output that is meant to be saved as a file."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     print(text, end="")

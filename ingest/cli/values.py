@@ -19,7 +19,7 @@ from ingest.schema.documents import from_document
 from ingest.yaml_files import parse_yaml
 
 Reader = Callable[[str, Any], Any]
-"""From a setting's name and what was written to what the library takes."""
+"""Takes a setting's name and what the user wrote, and returns the value that the library takes."""
 
 _CREDENTIAL = re.compile("key|secret|token|pass|user|account|name|project", re.IGNORECASE)
 _SWITCHES = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
@@ -31,7 +31,7 @@ def text(name: str, value: Any) -> str:
     if isinstance(value, dict | list):
         raise UsageError(f"{name} takes one value, not a {'list' if isinstance(value, list) else 'mapping'}")
     if not isinstance(value, str):
-        # How it was spelled is lost: 007 is 7 by now, and `no` is False.
+        # YAML has lost how it was spelled: 007 is 7 by now, and `no` is False.
         raise UsageError(f"{name} must be text, but YAML reads {json.dumps(value, default=str)}; put it in quotes")
     return value
 
@@ -74,10 +74,11 @@ def delimiter(name: str, value: Any) -> str:
 
 
 def defaults(name: str, value: Any) -> Any:
-    """At most as deep as TensorFlow's `[[0], [""]]`, so that a list that holds itself goes no further."""
+    """Lists may nest only as deep as TensorFlow's `[[0], [""]]`, which also refuses a list that holds itself."""
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     for item in items:
-        if isinstance(item, dict) or (isinstance(item, list) and (item[1:] or isinstance([*item, 0][0], list | dict))):
+        inner = item if isinstance(item, list) else [item]
+        if len(inner) > 1 or any(isinstance(each, list | dict) for each in inner):
             raise UsageError(f"{name} takes one value, a list of values, or a mapping of column names to values")
     return value
 
@@ -145,6 +146,7 @@ def _pairs(name: str, value: Any) -> dict[str, Any]:
 
 
 def _typed(key: str, value: str) -> Any:
+    """A flag's text as a boolean, number, list or mapping if it is one. A credential of digits stays text."""
     if value.lower() in ("true", "false"):
         return value.lower() == "true"
     with contextlib.suppress(ValueError, RecursionError):
@@ -154,4 +156,5 @@ def _typed(key: str, value: str) -> Any:
 
 
 def _not(value: Any) -> str:
+    """The end of an error that repeats the wrong value. A list or mapping is left out: it may be huge or secret."""
     return "" if isinstance(value, dict | list) else f", not {value!r:.60}"

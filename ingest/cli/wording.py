@@ -10,7 +10,7 @@ from ingest.cli import options
 from ingest.schema.documents import to_document
 from ingest.schema.features import FEATURE_TYPES, Feature
 
-_OPTIONS = {option.name: option for group in options.CONVERTING for option in group.options}
+_OPTIONS = {option.name: option for group in options.ALL for option in group.options}
 
 
 def for_the_command_line(message: str | BaseException) -> str:

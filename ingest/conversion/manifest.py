@@ -25,12 +25,12 @@ class Group(NamedTuple):
 
 
 class Place(NamedTuple):
-    """Where a part's input begins or ends."""
+    """The place in the input where a step begins or ends."""
 
     file: int
     block_start: int
     offset: int
-    """Where the next record starts: at `block_start` or after it."""
+    """The offset of the next record, which is at `block_start` or after it."""
     line: int
 
 
@@ -46,7 +46,7 @@ class Receipt:
     rows: int
     size: int
     stored_bytes: int
-    """How much of the input, as it is stored, the step finished."""
+    """How many stored bytes of the input the step finished, for the progress bar."""
     skipped: tuple[Skipped, ...]
 
     @classmethod
@@ -61,19 +61,22 @@ class Manifest:
     """The URL, size and version of each source file."""
     format: Any
     schema: str
-    """As a schema file."""
+    """The text of a schema file."""
     schema_is_inferred: bool
     arrow_schema: str
-    """An IPC message in base64. A `pyarrow.Schema` can say more than a schema file."""
+    """An Arrow IPC message in base64, since a `pyarrow.Schema` can say more than a schema file."""
     block_bytes: int
     groups: list[Group]
     receipts: list[Receipt] = field(default_factory=list)
-    """Empty until the job is finished; before, each lies in a file of its own."""
+    """Empty until the job is finished. Before that, each receipt is a file of its own."""
 
     @property
     def job(self) -> str:
-        """Tells this job's receipts from another's."""
+        """A digest of the job. Receipts carry it, so that those of another job are ignored."""
         return digest([self.files, self.format, self.schema, self.arrow_schema, self.block_bytes, self.groups])
+
+    def part_name(self, group: int, step: int) -> str:
+        return f"part-{group:0{max(len(str(len(self.groups))), 5)}}-{step:05}.parquet"
 
     def has_schema(self, schema: Schema) -> bool:
         """Schemas are compared, not their texts, which another release may spell differently."""
@@ -86,7 +89,7 @@ class Manifest:
 
     @classmethod
     def decode(cls, data: bytes, url: str) -> Self | None:
-        """None where it is damaged."""
+        """Returns None if the manifest is damaged."""
         try:
             document = json.loads(data)
             if (version := int(document["version"])) == VERSION:

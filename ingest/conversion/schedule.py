@@ -1,14 +1,15 @@
-"""The driver's side: running the steps that are missing, and making each part visible once it is sure to be right."""
+"""The driver's side of a conversion: it runs the missing steps, and publishes each part once it is confirmed."""
 
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from ingest import storage
-from ingest.conversion.manifest import Manifest, Place, Receipt
-from ingest.conversion.output import Output, part_name
+from ingest.conversion.ledger import Ledger
+from ingest.conversion.manifest import Place, Receipt
+from ingest.conversion.output import Output
 from ingest.conversion.task import Setup, Written, write_part
 from ingest.engine.future import Future as Job
 from ingest.engine.protocol import Engine
@@ -24,46 +25,13 @@ _POLL_SECONDS = 0.005
 _COMMITS_AT_ONCE = 32
 
 
-class Ledger:
-    """The finished steps of each group. Steps of earlier runs count where they join up."""
-
-    def __init__(self, manifest: Manifest, earlier: Mapping[tuple[int, int], Receipt]) -> None:
-        self.manifest, self._earlier = manifest, earlier
-        self.steps: list[list[Receipt]] = [[] for _ in manifest.groups]
-        self.kept: list[Receipt] = []
-        for group in range(len(self.steps)):
-            self._take_earlier(group)
-
-    @property
-    def receipts(self) -> list[Receipt]:
-        return [receipt for steps in self.steps for receipt in steps]
-
-    def is_done(self, group: int) -> bool:
-        return bool(self.steps[group]) and self.steps[group][-1].ends_group
-
-    def next_place(self, group: int) -> Place | None:
-        """Where the group's next step starts. None until the range before it in the same file is finished."""
-        if self.steps[group]:
-            return self.steps[group][-1].end
-        if not self.manifest.groups[group].start:
-            return Place(self.manifest.groups[group].first_file, 0, 0, 0)
-        return self.steps[group - 1][-1].end if self.is_done(group - 1) else None
-
-    def add(self, receipt: Receipt) -> None:
-        self.steps[receipt.group].append(receipt)
-        self._take_earlier(receipt.group)
-
-    def _take_earlier(self, group: int) -> None:
-        while not self.is_done(group) and (receipt := self._earlier.get((group, len(self.steps[group])))):
-            if self.next_place(group) not in (None, receipt.start):
-                return
-            self.steps[group].append(receipt)
-            self.kept.append(receipt)
-
-
 @dataclass
 class Schedule:
-    """Groups run side by side and the steps of one in turn, since a compressed file can only be read forwards."""
+    """Groups run side by side. The steps of one group run in turn, since a compressed file can only be read forwards.
+
+    A group that starts in mid-file guesses where its first record begins. Its part stays a draft until the group before
+    it has finished and confirmed the guess, and is written again if the guess was wrong.
+    """
 
     engine: Engine
     setup: Setup
@@ -76,19 +44,19 @@ class Schedule:
     def __post_init__(self) -> None:
         self._shared = self.engine.share(self.setup)
         self._running: dict[int, tuple[Job, bool]] = {}
+        """For each group, its task and whether that had to guess its start."""
         self._commits: deque[Future[None]] = deque()
         self._pool = ThreadPoolExecutor(_COMMITS_AT_ONCE, "ingest-commit")
         self._failures: dict[int, DataError] = {}
 
     def run(self) -> None:
-        waiting = deque(group for group in range(len(self.ledger.steps)) if not self.ledger.is_done(group))
+        waiting = deque(self.ledger.unfinished_groups())
         try:
             while self._running or (waiting and not self._failures):
                 while waiting and not self._failures and len(self._running) < 2 * self.engine.slots:
                     self._submit(waiting.popleft())
-                if not [group for group in sorted(self._running) if self._take(group)]:
+                if not [group for group in sorted(self._running) if self._collect(group)]:
                     time.sleep(_POLL_SECONDS)
-                    self.progress.advance(0)
                 while self._commits and self._commits[0].done():
                     self._commits.popleft().result()
             for commit in self._commits:
@@ -108,15 +76,15 @@ class Schedule:
         extents[0] = Extent(extents[0].file, group.start, group.stop or ENDLESS, head)
         if place is not None and place.block_start:
             extents[0] = replace(extents[0], start=place.block_start, first=place.offset, line=place.line)
-        name = part_name(self.ledger.manifest, number, len(self.ledger.steps[number]))
+        name = self.ledger.manifest.part_name(number, len(self.ledger.steps[number]))
         url = extents[0].file.url
         # The worker that holds a compressed file's inflater should go on with it.
         affinity = number if group.stop is None else None
         job = self.engine.submit(write_part, self._shared, extents, name, about=url, affinity=affinity)
         self._running[number] = job, place is None
 
-    def _take(self, group: int) -> bool:
-        """Deal with the group's task if it has ended and can be judged."""
+    def _collect(self, group: int) -> bool:
+        """Handle the group's task, if it has ended and its start is known, and say whether that was so."""
         if group not in self._running:
             return False
         (job, is_guess), place = self._running[group], self.ledger.next_place(group)
@@ -128,22 +96,24 @@ class Schedule:
             if written.drafted is not None:
                 self.output.folder.discard(written.drafted)
             self._submit(group)
-        elif (skipped := self._judge(group, written, place.line if is_guess else 0)) is not None:
+        elif (skipped := self._skipped_records(group, written, place.line if is_guess else 0)) is not None:
             receipt = self._receipt(group, place, written, is_guess, skipped)
             self._commits.append(self._pool.submit(self.output.commit, receipt, written.drafted))
             self.progress.advance(receipt.stored_bytes)
             self.ledger.add(receipt)
             if not self.ledger.is_done(group) and not self._failures:
-                self._submit(group, written.rest[0].head if self.ledger.steps[group][-1] is receipt else None)
+                # Steps of an earlier run may have been added after this one, and they may end in another file.
+                follows_this_step = self.ledger.steps[group][-1] is receipt
+                self._submit(group, written.rest[0].head if follows_this_step else None)
         return True
 
-    def _judge(self, group: int, written: Written, line_shift: int) -> tuple[Skipped, ...] | None:
-        """The skipped records, or None where the job must fail."""
+    def _skipped_records(self, group: int, written: Written, line_shift: int) -> tuple[Skipped, ...] | None:
+        """Apply the error policy. Return the skipped records, or None if the job must fail."""
         skipped = []
-        for fault in written.faults:
-            bad_row = fault.with_lines_before(line_shift)
+        for found in written.bad_rows:
+            bad_row = found.with_lines_before(line_shift)
             if failure := self.setup.policy.judge(bad_row, self.recorder):
-                # Earlier tasks may still end, so that the error that is raised is the first in the input.
+                # Tasks of earlier groups run on, so that the error that is raised is the first in the input.
                 self._failures[group] = failure
                 for later in [each for each in self._running if each > group]:
                     self._running.pop(later)[0].cancel()

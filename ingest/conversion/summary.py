@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from ingest.conversion.output import SKIPPED
 from ingest.errors import printable
-from ingest.progress import readable_size
+from ingest.progress import counted, readable_size
 from ingest.stats import Skipped
+from ingest.storage.output_names import SKIPPED
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class ConversionSummary:
     parts: tuple[str, ...] = field(repr=False)
     """The names of the Parquet files in `dest`, in the input's order."""
     parts_kept: int
-    """How many of them an earlier run had finished."""
+    """How many of the parts an earlier run had finished."""
     skipped: tuple[Skipped, ...] = field(repr=False)
     seconds: float
     """How long this run took."""
@@ -35,17 +35,13 @@ class ConversionSummary:
     def __str__(self) -> str:
         dest = printable(self.dest)
         lines = [
-            f"Converted {_counted(self.files, 'file')} ({readable_size(self.bytes_read)}) to "
-            f"{_counted(len(self.parts), 'Parquet part')} ({readable_size(self.bytes_written)}) "
+            f"Converted {counted(self.files, 'file')} ({readable_size(self.bytes_read)}) to "
+            f"{counted(len(self.parts), 'Parquet part')} ({readable_size(self.bytes_written)}) "
             f"in {dest}, in {self.seconds:.1f} s.",
-            f"{_counted(self.rows_read, 'row')} read = {self.rows_written:,} written + {self.rows_skipped:,} skipped.",
+            f"{counted(self.rows_read, 'row')} read = {self.rows_written:,} written + {self.rows_skipped:,} skipped.",
         ]
         if self.parts_kept:
-            lines.append(f"Kept {_counted(self.parts_kept, 'part')} that an earlier run had finished.")
+            lines.append(f"Kept {counted(self.parts_kept, 'part')} that an earlier run had finished.")
         if self.skipped:
             lines.append(f"The skipped records are listed in {dest}/{SKIPPED}.")
         return "\n".join(lines)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

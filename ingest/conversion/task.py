@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 import pyarrow as pa
 
 from ingest import storage
 from ingest.bad_row import BadRow
-from ingest.conversion.output import WORK, disturbed
-from ingest.conversion.planning import BLOCKS_PER_PART
+from ingest.conversion.groups import BLOCKS_PER_PART
+from ingest.conversion.output import changed_meanwhile
 from ingest.decode.decoder import Decoder
+from ingest.decode.in_steps import decode_in_steps
 from ingest.engine.protocol import KeptOnWorker
 from ingest.engine.threads import is_abandoned
 from ingest.errors import NotFoundError, StorageError, WorkerError, printable
@@ -18,9 +18,8 @@ from ingest.formats.rows import EncodedRows
 from ingest.sources.error_policy import ErrorPolicy
 from ingest.sources.reader import Reader
 from ingest.sources.unsurveyed import Extent, Tally, load
+from ingest.storage.output_names import MANIFEST, WORK
 from ingest.writing.parquet import parquet_file
-
-_DECODED_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -35,13 +34,15 @@ class Setup:
 
 @dataclass
 class Written:
+    """What a task reports to the driver."""
+
     rest: Sequence[Extent]
     """What is left of the task's extents."""
     tallies: list[Tally] = field(default_factory=list)
     rows: int = 0
-    faults: list[BadRow] = field(default_factory=list)
+    bad_rows: list[BadRow] = field(default_factory=list)
     drafted: storage.Drafted | None = None
-    """None where there are no rows, or where the faults end the job."""
+    """None if there are no rows, or if the bad rows make the job fail."""
 
 
 def write_part(setup: Setup, extents: Sequence[Extent], name: str) -> Written:
@@ -52,8 +53,8 @@ def write_part(setup: Setup, extents: Sequence[Extent], name: str) -> Written:
     try:
         draft = setup.folder.draft(name, WORK)
     except NotFoundError:
-        if storage.MANIFEST in setup.folder.entries(prefix=storage.MANIFEST):
-            raise disturbed(setup.folder) from None
+        if MANIFEST in setup.folder.entries(prefix=MANIFEST):
+            raise changed_meanwhile(setup.folder) from None
         raise StorageError(
             f"{printable(setup.folder.url)}: a worker cannot see this folder. On a cluster, the destination must be "
             "a URL such as s3://bucket/folder, or a folder that every node mounts at the same path"
@@ -64,38 +65,35 @@ def write_part(setup: Setup, extents: Sequence[Extent], name: str) -> Written:
             del first
             for batch in batches:
                 add(batch)
-        if not _is_lost(setup.policy, written.faults):
+        if not _must_fail(setup.policy, written.bad_rows):
             written.drafted = draft.finish()
     return written
 
 
 def _batches(setup: Setup, written: Written) -> Iterator[pa.RecordBatch]:
-    """The rows of one part. What else is found on the way goes into `written`."""
-    reader, decoder = setup.reader, setup.decoder
-    room = BLOCKS_PER_PART * reader.block_bytes
+    """The good rows of one part. The counts, the bad rows and what is left to read are added to `written`."""
+    reader = setup.reader
+    bytes_left = BLOCKS_PER_PART * reader.block_bytes
     ahead: storage.Pending[KeptOnWorker] | None = None
-    while written.rest and room > 0:
+    while written.rest and bytes_left > 0:
         loaded, ahead = ahead.result() if ahead else load(reader, written.rest, reader.piece_bytes), None
         written.rest = loaded.summary.rest
         written.tallies += loaded.summary.tallies
-        room -= sum(tally.stop - tally.start for tally in loaded.summary.tallies)
-        if written.rest and room > 0 and not written.rest[0].file.store.is_local:
+        bytes_left -= sum(tally.stop - tally.start for tally in loaded.summary.tallies)
+        if written.rest and bytes_left > 0 and not written.rest[0].file.store.is_local:
             ahead = storage.Pending(load, reader, written.rest, reader.piece_bytes)
-        rows = EncodedRows(reader.format, [loaded.value])
-        step = max(int(_DECODED_BYTES / decoder.row_bytes(len(loaded.value.data) / max(len(rows), 1))), 1)
-        for start in range(0, len(rows), step):
+        for batch, bad_rows in decode_in_steps(setup.decoder, EncodedRows(reader.format, [loaded.value])):
             if is_abandoned():
                 raise WorkerError("the conversion was stopped")
-            batch, faults = decoder(rows.take(np.arange(start, min(start + step, len(rows)))))
             written.rows += batch.num_rows
-            written.faults += faults.values()
-            if faults and _is_lost(setup.policy, written.faults, len(faults)):
+            written.bad_rows += bad_rows.values()
+            if bad_rows and _must_fail(setup.policy, written.bad_rows, len(bad_rows)):
                 return
             if batch.num_rows:
                 yield batch
 
 
-def _is_lost(policy: ErrorPolicy, faults: list[BadRow], newest: int = 0) -> bool:
-    """Whether the driver is sure to raise for these faults, of which all but the `newest` are known to be skippable."""
-    too_many = policy.max_errors is not None and len(faults) > policy.max_errors
-    return too_many or not all(policy.skips and fault.skippable for fault in faults[-newest:])
+def _must_fail(policy: ErrorPolicy, bad_rows: list[BadRow], newest: int = 0) -> bool:
+    """Whether the driver is sure to raise for these rows. With `newest`, only that many of the last are examined."""
+    too_many = policy.max_errors is not None and len(bad_rows) > policy.max_errors
+    return too_many or not all(policy.skips and row.skippable for row in bad_rows[-newest:])

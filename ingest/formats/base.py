@@ -32,18 +32,20 @@ def default_or_nullable(dtype: str) -> str:
 
 @dataclass(frozen=True)
 class Frames:
+    """What framing found. To *frame* data is to find where its records start and end, without parsing them."""
+
     spans: NDArray[np.uint32]
     """The start and size of each record and each damaged stretch, with shape (n, 2)."""
     damage: dict[int, str]
-    """Why each damaged span is damaged."""
+    """For each damaged span, by its index, what is wrong with it."""
     next: int
-    """Where framing goes on."""
+    """The offset at which framing goes on."""
     needed: int
     """If not 0, the data ended too soon, and must be at least this long to go on."""
 
 
 Parser = Callable[[EncodedRows], tuple[pa.RecordBatch, dict[int, BadRow]]]
-"""Gives the good rows, and the problems of the others. It is pickled, and shared between threads."""
+"""Returns the good rows, and the bad ones by their index. It is pickled, and shared between threads."""
 
 
 class FormatOptions(ABC):
@@ -63,11 +65,11 @@ class Format(ABC):
     reads_stacks: ClassVar[bool] = False
     """Whether the parser writes a `Stack` as one matrix. Otherwise it is asked for each of the stack's columns."""
     margins: ClassVar[tuple[int, int]] = (0, 0)
-    """The bytes at each end of a span that parsers do not see."""
+    """How many bytes at the start and at the end of a span are framing, which parsers do not see."""
 
     @property
     def encoding(self) -> str | None:
-        """What to transcode to UTF-8 from, if anything."""
+        """The files' text encoding, if they must be transcoded to UTF-8."""
         return None
 
     @abstractmethod
@@ -84,14 +86,14 @@ class Format(ABC):
 
     @abstractmethod
     def guess_start(self, data: NDArray[np.uint8], head: Head) -> int | None:
-        """Where framing from the file's start would first stand after `data[0]`. It is confirmed before use."""
+        """Guess where the first record after `data[0]` starts, in data from mid-file. The guess is confirmed later."""
 
     @abstractmethod
     def frame(self, data: NDArray[np.uint8], start: int, stop: int, last: bool, head: Head) -> Frames:
         """The records that start in `data[start:stop]`. `last` says that nothing follows `data`.
 
-        The spans must not depend on how much data there is: cut at any later row's start and with `last`,
-        it must give the same spans up to there.
+        The spans must not depend on how much data there is. If `data` is cut at any later row's start and `last` is
+        set, the spans up to there must be the same.
         """
 
     def count_lines(self, data: NDArray[np.uint8], head: Head) -> int:
@@ -103,15 +105,15 @@ class Format(ABC):
         return None
 
     def doubt_without_schema(self) -> str | None:
-        """A warning of a guess that a user's schema would confirm or refute."""
+        """A warning about a guess, to give only where the user has no schema that would confirm or refute it."""
         return None
 
     def observe(self, rows: EncodedRows) -> Any:
-        """Evidence for inference. Bad rows are passed over here, and reported when they are read."""
+        """Gather evidence for inferring the schema. Bad rows are ignored here, and reported when they are read."""
         raise NotImplementedError
 
     def merge(self, earlier: Any, later: Any) -> Any:
-        """The evidence of both. It may reuse `earlier`."""
+        """Combine the evidence of two runs of rows. It may change and return `earlier`."""
         raise NotImplementedError
 
     def conclude(self, evidence: Any) -> Schema:
@@ -119,7 +121,7 @@ class Format(ABC):
         raise NotImplementedError
 
     def doubts(self, evidence: Any) -> list[str]:
-        """Warnings of what `conclude` could have read in another way."""
+        """Warnings about columns for which `conclude` could have chosen another type."""
         return []
 
     def adapt(self, schema: Schema, first_rows: Callable[[], EncodedRows]) -> Schema:
@@ -128,7 +130,8 @@ class Format(ABC):
 
     @abstractmethod
     def parser(self, schema: Schema, inferred: bool, closed: bool) -> Parser:
-        """`schema` holds stored features only.
+        """A parser for `schema`, which holds the features as they are stored, before images and the like are decoded.
 
-        If `inferred`, what contradicts it is never skippable. If `closed`, a feature that it lacks contradicts it.
+        If the schema is `inferred`, a row that contradicts it is never skipped. If it is `closed`, a row with a feature
+        that the schema lacks contradicts it.
         """

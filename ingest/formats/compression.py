@@ -16,7 +16,7 @@ else:
 
 SNIFF_BYTES = 4096
 ANY_HISTORY = 2**31
-_FEWEST_HISTORY_BITS = 10
+_MIN_HISTORY_BITS = 10
 _INPUT_STEP = 256 << 10
 _OUTPUT_STEP = 1 << 20
 _BYTEWISE_OUTPUT_STEP = 1 << 10
@@ -30,12 +30,12 @@ DEFLATERS: dict[str, Callable[[], Any]] = {
 
 
 class BrokenStream(Exception):
-    """No more can be read. What came before is good."""
+    """The stream cannot be read any further. The data before this place is good."""
 
 
 def compression_of(head: bytes) -> str | None:
     """How a file that starts with `head` is compressed."""
-    # A record's length can spell any magic number, but its checksum leaves no doubt.
+    # The length at the start of a plain TFRecord file can look like any magic number, but its checksum leaves no doubt.
     if len(head) < 2 or kernel.find_record_header(head[:12], 0) == 0:
         return None
     if b"\x1f\x8b\x08".startswith(head[:3]):
@@ -48,9 +48,9 @@ def compression_of(head: bytes) -> str | None:
     return "zlib" if is_zlib_header and is_binary and (head[0] == 0x78 or _inflates(head)) else None
 
 
-def _inflater(compression: str, most_history: int) -> Any:
+def _inflater(compression: str, max_history: int) -> Any:
     if compression == "zstd":
-        bits = max(most_history.bit_length() - 1, _FEWEST_HISTORY_BITS)
+        bits = max(max_history.bit_length() - 1, _MIN_HISTORY_BITS)
         return zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: bits})
     return igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP if compression == "gzip" else igzip_lib.DECOMP_ZLIB)
 
@@ -63,26 +63,24 @@ def _inflates(head: bytes) -> bool:
     return True
 
 
-def inflate(
-    stored: Callable[[], Iterator[bytes]], compression: str, most_history: int = ANY_HISTORY
-) -> Iterator[bytes]:
-    """The data of all members of a compressed file, whose bytes `stored` gives from the start."""
-    given = consumed = 0
+def inflate(stored: Callable[[], Iterator[bytes]], compression: str, max_history: int = ANY_HISTORY) -> Iterator[bytes]:
+    """Inflate all members of a compressed file. Each call of `stored` gives the file's bytes from the start."""
+    produced = consumed = 0
     try:
-        for data, consumed in _inflate(_slices(stored(), None), compression, most_history):  # noqa: B007
-            given += len(data)
+        for data, consumed in _inflate(_slices(stored(), None), compression, max_history):  # noqa: B007
+            produced += len(data)
             yield data
         return
     except _ERRORS as error:
         if "requires too much memory" in str(error):
-            limit = f"the limit of {most_history:,} bytes" + advice.see_limit("decompressed_bytes")
+            limit = f"the limit of {max_history:,} bytes" + advice.see_limit("decompressed_bytes")
             raise BrokenStream("the zstd stream needs more history than " + limit) from None
         reason = f"the {compression} stream is damaged ({error})"
-    # A call that fails loses its output, so go there again a byte at a time to save all that is good.
+    # The call that failed has lost its output. To save all that is good, start again and feed that part byte by byte.
     try:
-        for data, _ in _inflate(_slices(stored(), max(consumed - _INPUT_STEP, 0)), compression, most_history):
-            yield data[given:]
-            given = max(given - len(data), 0)
+        for data, _ in _inflate(_slices(stored(), max(consumed - _INPUT_STEP, 0)), compression, max_history):
+            yield data[produced:]
+            produced = max(produced - len(data), 0)
     except _ERRORS:
         pass
     raise BrokenStream(reason)
@@ -99,20 +97,20 @@ def _slices(chunks: Iterator[bytes], bytewise_from: int | None) -> Iterator[memo
         offset += len(chunk)
 
 
-def _inflate(slices: Iterator[memoryview], compression: str, most_history: int) -> Iterator[tuple[bytes, int]]:
-    """Steps of output, each with the bytes of input taken so far."""
+def _inflate(slices: Iterator[memoryview], compression: str, max_history: int) -> Iterator[tuple[bytes, int]]:
+    """Yield the output in steps, each with the count of input bytes consumed so far."""
     inflater, consumed = None, 0
     for each in slices:
         consumed += len(each)
         data: bytes | memoryview = each
-        # Each call allocates all that it may return.
-        most_output = _OUTPUT_STEP if len(each) > 1 else _BYTEWISE_OUTPUT_STEP
+        # Each call allocates as much as it may return, so a call for one byte may return only a little.
+        max_output = _OUTPUT_STEP if len(each) > 1 else _BYTEWISE_OUTPUT_STEP
         while data or (inflater is not None and not inflater.needs_input):
             if inflater is None:
                 if not (data := bytes(data).lstrip(b"\0")):  # Tape and disk tools pad with zeros.
                     break
-                inflater = _inflater(compression, most_history)
-            if output := inflater.decompress(data, most_output):
+                inflater = _inflater(compression, max_history)
+            if output := inflater.decompress(data, max_output):
                 yield output, consumed
             data = b""
             if inflater.eof:

@@ -1,4 +1,4 @@
-"""A file's bytes as framers see them: inflated, and transcoded to UTF-8."""
+"""A file's *content*: its bytes after inflating them and transcoding them to UTF-8."""
 
 import codecs
 import itertools
@@ -17,7 +17,7 @@ from ingest.formats.compression import ANY_HISTORY, SNIFF_BYTES, BrokenStream, c
 _FIRST_READ = 256 << 10
 _LOCAL_READ = 1 << 20
 _REMOTE_READ = 2 << 20
-_MOST_READS_AHEAD = 8
+_MAX_READS_AHEAD = 8
 _READS_AHEAD_IN_PROCESS = 48
 
 # Bytes that the encoding does not have become invalid UTF-8, so that only their own row is refused.
@@ -25,7 +25,7 @@ codecs.register_error("ingest.mark", lambda error: ("\udcff", error.end))
 
 
 class Plain:
-    """Content that can be read at any offset. `start` is as much of its beginning as is already at hand."""
+    """Content that can be read at any offset. `start` is its first bytes, if they have been fetched already."""
 
     fault: str | None = None
 
@@ -48,7 +48,10 @@ class Plain:
         return len(out)
 
     def chunks(self) -> Iterator[bytes]:
-        """The bytes in order. The cuts between them do not depend on the storage, up to whole steps of inflating."""
+        """The stored bytes in order.
+
+        Chunks end at multiples of the inflater's input step, so that damage shows at the same place in any store.
+        """
         file = self._file
         if len(self._start) == file.size:
             yield from (self._start[at : at + _LOCAL_READ] for at in range(0, file.size, _LOCAL_READ))
@@ -61,8 +64,13 @@ class Plain:
             yield from _ReadAhead(file, _FIRST_READ)
 
 
+class _PlainOnDemand(Plain):
+    def chunks(self) -> Iterator[bytes]:
+        return (storage.read(self._file, at, _FIRST_READ) for at in range(0, self._file.size, _FIRST_READ))
+
+
 class _ReadAhead:
-    """The rest of a remote file, asked for before it is needed. Those that are open share one budget of memory."""
+    """Fetches the rest of a remote file before it is needed. All open ones share one budget of requests."""
 
     _open: ClassVar["weakref.WeakSet[_ReadAhead]"] = weakref.WeakSet()
 
@@ -73,7 +81,7 @@ class _ReadAhead:
     def __iter__(self) -> Iterator[bytes]:
         ahead: deque[storage.Pending[bytes]] = deque()
         for step in itertools.count(1):
-            depth = min(2 * step, _MOST_READS_AHEAD, _READS_AHEAD_IN_PROCESS // len(self._open))
+            depth = min(2 * step, _MAX_READS_AHEAD, _READS_AHEAD_IN_PROCESS // len(self._open))
             for offset in itertools.islice(self._offsets, max(max(depth, 1) + 1 - len(ahead), 0)):
                 ahead.append(storage.Pending(storage.read, self._file, offset, _REMOTE_READ))
             if not ahead:
@@ -84,7 +92,7 @@ class _ReadAhead:
 class Sequential:
     """Content that can only be read forwards.
 
-    Where the stream breaks, `fault` says why and one more byte follows, so that the break has a row to stand for it.
+    If the stream breaks, `fault` says why. One NUL byte is then added, so that there is a bad row to report it with.
     """
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
@@ -95,7 +103,7 @@ class Sequential:
         self.fault: str | None = None
 
     def peek(self, size: int) -> bytes:
-        """The first bytes. Only for content that has not been read from."""
+        """The first bytes. Call it only before `read_into`."""
         while sum(map(len, self._ahead)) < size and self._pull():
             pass
         return b"".join(chunk[:size] for chunk in self._ahead)[:size]
@@ -112,7 +120,7 @@ class Sequential:
                 wanted = chunk[max(offset - start, 0) :]
                 out[self.position - offset - len(wanted) : self.position - offset] = np.frombuffer(wanted, np.uint8)
         if not self._ahead:
-            self._pull()  # So that `size` is known as soon as the last byte is read.
+            self._pull()  # This makes `size` known as soon as the last byte is read.
         return max(self.position - offset, 0)
 
     def unread(self, data: NDArray[np.uint8]) -> None:
@@ -145,12 +153,21 @@ def sniff(file: storage.File, start: bytes = b"") -> tuple[Plain, str | None]:
 
 
 def open_content(
-    stored: Plain, compression: str | None, encoding: str | None, most_history: int = ANY_HISTORY
+    stored: Plain, compression: str | None, encoding: str | None, max_history: int = ANY_HISTORY
 ) -> Content:
     if compression is None and encoding is None:
         return stored
-    chunks = inflate(stored.chunks, compression, most_history) if compression else stored.chunks()
+    chunks = inflate(stored.chunks, compression, max_history) if compression else stored.chunks()
     return Sequential(_transcoded(chunks, encoding) if encoding else chunks)
+
+
+def open_on_demand(
+    file: storage.File, encoding: str | None, max_history: int = ANY_HISTORY
+) -> tuple[Content, str | None]:
+    """A file's content and compression, for a look at its beginning. Nothing is fetched before it is needed."""
+    stored, compression = sniff(file)
+    stored = _PlainOnDemand(file) if compression or encoding else stored
+    return open_content(stored, compression, encoding, max_history), compression
 
 
 def _transcoded(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:

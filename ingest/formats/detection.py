@@ -7,9 +7,9 @@ from ingest import storage
 from ingest.errors import DataError, UsageError
 from ingest.formats import signatures
 from ingest.formats.base import Format, FormatOptions
+from ingest.formats.content import open_on_demand
 from ingest.formats.csv.discovery import discover
 from ingest.formats.csv.options import Csv
-from ingest.formats.glance import glance
 from ingest.formats.text import Text
 from ingest.formats.tfrecord.examples import Examples
 from ingest.formats.tfrecord.framing import Records
@@ -37,7 +37,7 @@ def resolve_format(option: Any, files: Sequence[storage.File], limits: Limits) -
 
 def _detect(files: Sequence[storage.File]) -> str:
     for file in [file for file in files if file.size][:_MOST_FILES]:
-        content, _ = glance(file, None)
+        content, _ = open_on_demand(file, None)
         if not (head := content.peek(_HEAD_BYTES)):
             continue
         if kernel.find_record_header(head[:12], 0) == 0:

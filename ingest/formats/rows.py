@@ -37,7 +37,7 @@ class Framing(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Origin:
-    """Where a run of a piece's rows came from."""
+    """The file and place that some consecutive rows of a piece came from."""
 
     first_row: int
     start: int
@@ -72,13 +72,13 @@ class Piece:
 
     @classmethod
     def join(cls, data: NDArray[np.uint8], pieces: Sequence["Piece"], starts: Sequence[int]) -> "Piece":
-        """Make one piece of `pieces`, whose data already lies in `data` at the offsets `starts`."""
+        """Make one piece of several, whose bytes already lie in `data` at the offsets `starts`."""
         firsts = list(itertools.accumulate((len(piece.spans) for piece in pieces), initial=0))
         spans = np.empty((firsts[-1], 2), np.uint32)
         damage: dict[int, str] = {}
         origins = []
         for piece, start, first in zip(pieces, starts, firsts, strict=False):
-            # Seen as one 64-bit word, a span has its start in the low half. Adding to words beats adding to a column.
+            # Taken as one 64-bit word, a span has its start in the low half. Adding to that is faster than to a column.
             np.add(piece.spans.view(np.uint64), start, out=spans[first : first + len(piece.spans)].view(np.uint64))
             damage |= {first + row: reason for row, reason in piece.damage.items()}
             origins += [replace(o, first_row=first + o.first_row, start=start + o.start) for o in piece.origins]
@@ -99,6 +99,11 @@ class EncodedRows:
 
     def __len__(self) -> int:
         return len(self._picks)
+
+    @property
+    def mean_bytes(self) -> float:
+        """The loaded bytes for each row of the pieces, picked or not."""
+        return sum(len(piece.data) for piece in self._pieces) / max(self._firsts[-1], 1)
 
     def take(self, rows: NDArray[np.int64]) -> "EncodedRows":
         return EncodedRows(self._format, self._pieces, self._picks[rows])
@@ -124,7 +129,7 @@ class EncodedRows:
         return set().union(*[piece.layouts for piece in self._pieces])
 
     def origins(self) -> list[Origin]:
-        """Where all rows of the pieces came from, picked or not."""
+        """The origins of all the pieces' rows, picked or not."""
         return [origin for piece in self._pieces for origin in piece.origins]
 
     def origin_indexes(self) -> NDArray[np.int64]:
@@ -139,7 +144,7 @@ class EncodedRows:
         """The file, offset and line of each of `rows`."""
         places: dict[int, tuple[str, int, int | None]] = {}
         current, counted, line = None, 0, 0
-        # In file order, so that each stretch of data has its lines counted once.
+        # The rows are visited in file order, so that the lines of each stretch of data are counted only once.
         for row in sorted(rows, key=lambda row: self._picks[row]):
             piece, origin, start = self._find(row)
             if origin is not current:

@@ -72,7 +72,7 @@ class Lines(Format):
 
 @dataclass(frozen=True)
 class Text(Lines):
-    """A lone carriage return is text, but for a file that starts with no other line breaks."""
+    """One row for each line. A lone carriage return is text, unless the file's start has no other line breaks."""
 
     name = "text"
 

@@ -1,1 +1,1 @@
-"""Looking into files with no schema: what lies behind `ingest inspect`, `head`, `show` and `verify`."""
+"""Finding out what files hold, with no schema given. It serves `ingest inspect`, `head`, `show` and `verify`."""

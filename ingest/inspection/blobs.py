@@ -1,4 +1,4 @@
-"""What some bytes seem to hold."""
+"""Recognising what a bytes value holds: an image, a tensor, text, a protobuf message or another kind of file."""
 
 import contextlib
 import io
@@ -87,6 +87,7 @@ def _tensor(data: bytes) -> Blob | None:
 
 
 def _fields(data: bytes) -> list[tuple[int, Any]] | None:
+    """The number and value of each protobuf field, or None if `data` is not a message."""
     try:
         fields: Any = unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(data))
     except message.DecodeError:

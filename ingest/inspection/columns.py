@@ -1,4 +1,4 @@
-"""The columns of a quick look: inferred from the rows at hand, and chosen by name."""
+"""The columns that a command shows: inferred from the rows that it read, and chosen by name."""
 
 import fnmatch
 import re
@@ -20,24 +20,24 @@ from ingest.sources.inference import Inferred
 class Columns:
     format: Format
     schema: Schema
-    foreign_file: str | None = None
-    """A file whose records are no Examples, for which the payloads are left unparsed."""
+    unparsed_file: str | None = None
+    """If set, this file's records are not Examples, and so all payloads are left unparsed."""
 
     def chosen(self, patterns: Sequence[str]) -> "Columns":
-        """Only those that match one of `patterns`: names, globs, or several with commas between."""
+        """The columns that match one of `patterns`. Each is a name or a glob, or several with commas between."""
         names: list[str] = []
         for pattern in patterns:
             for each in [pattern] if pattern in self.schema else map(str.strip, pattern.split(",")):
                 matches = [each] if each in self.schema else fnmatch.filter(self.schema, each)
                 names += matches or [each]
-        return Columns(self.format, selected(self.schema, dict.fromkeys(names)), self.foreign_file) if names else self
+        return Columns(self.format, selected(self.schema, dict.fromkeys(names)), self.unparsed_file) if names else self
 
     def in_natural_order(self) -> "Columns":
-        """For people, `f2` before `f10`, where the order is only that of the alphabet."""
+        """Put `f2` before `f10`, as people expect, unless the columns have an order of their own."""
         if not isinstance(self.format, Examples) or list(self.schema) != sorted(self.schema):
             return self
         names = sorted(self.schema, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
-        return Columns(self.format, selected(self.schema, names), self.foreign_file)
+        return Columns(self.format, selected(self.schema, names), self.unparsed_file)
 
     def decoder(self, stored: bool = False) -> Decoder:
         """With `stored`, images and tensors stay as they are in the records."""
@@ -45,17 +45,17 @@ class Columns:
         return Decoder(self.format, schema, False)
 
 
-def find_columns(dataset: FileSource, infer: Callable[[], Inferred]) -> Columns:
-    if dataset.known_schema is not None:
-        return Columns(dataset.format, dataset.known_schema)
+def find_columns(source: FileSource, infer: Callable[[], Inferred]) -> Columns:
+    if source.known_schema is not None:
+        return Columns(source.format, source.known_schema)
     try:
-        return Columns(dataset.format, infer().with_warnings())
+        return Columns(source.format, infer().with_warnings())
     except SchemaError as error:
         if OTHER_PAYLOADS not in error.reason:
             raise
-        return unparsed(dataset, error.file)
+        return unparsed(source, error.file)
 
 
-def unparsed(dataset: FileSource, foreign_file: str | None) -> Columns:
-    records = Records(dataset.format.limits)
-    return Columns(records, records.known_schema(), foreign_file)
+def unparsed(source: FileSource, unparsed_file: str | None) -> Columns:
+    records = Records(source.format.limits)
+    return Columns(records, records.known_schema(), unparsed_file)

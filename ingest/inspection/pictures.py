@@ -23,7 +23,7 @@ _LABEL = re.compile(r"label|class|target$|categor|caption|reward|instruction$|(^
 _IMAGE = re.compile("image|img|pixel|jpe?g|png|rgb|frame", re.IGNORECASE)
 _BOX_EDGES = tuple(f"image/object/bbox/{edge}" for edge in ("xmin", "ymin", "xmax", "ymax"))
 _BOX_LABELS = ("image/object/class/text", "image/object/class/label")
-_MOST_LABELS = 2
+_MAX_LABELS = 2
 
 
 @dataclass(frozen=True)
@@ -36,15 +36,15 @@ class Box:
 @dataclass(frozen=True)
 class Picture:
     image: PIL.Image.Image | str
-    """Or why there is none."""
+    """The image, or the reason why the row has none."""
     captions: dict[str, str]
-    """By the name of their feature."""
+    """The text to write below it, by feature name."""
     boxes: list[Box] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Finder:
-    """What the user said of the images. The rest is found in the rows."""
+class ImageFinder:
+    """It holds what the user said of the images, and finds the rest in the rows."""
 
     feature: str | None
     labels: Sequence[str]
@@ -53,10 +53,10 @@ class Finder:
     limits: Limits
 
     def image_features(self, rows: Sequence[Row]) -> list[str | None]:
-        """Those that can be shown, the likeliest first. None stands for a table with one pixel in each column."""
+        """The features that can be shown, the likeliest first. None stands for a table with a pixel in each column."""
         names = sorted(rows[0], key=lambda name: not _IMAGE.search(name))
         candidates: list[str | None] = [*names, None] if self.feature is None else [self.feature]
-        reasons = {name: self._obstacle(name, rows) for name in candidates}
+        reasons = {name: self._why_no_image(name, rows) for name in candidates}
         if found := [name for name, reason in reasons.items() if reason is None]:
             return found
         likeliest = self.feature or max(names, key=lambda name: _size(rows[0][name]), default=None)
@@ -75,7 +75,8 @@ class Finder:
             else:
                 yield Picture(image, captions, _boxes(row, image))
 
-    def _obstacle(self, feature: str | None, rows: Sequence[Row]) -> str | None:
+    def _why_no_image(self, feature: str | None, rows: Sequence[Row]) -> str | None:
+        """Why the feature gives no image in any of `rows`, or None if it gives one."""
         reason = None
         for row in rows:
             try:
@@ -98,8 +99,8 @@ class Finder:
             return self.labels
         others = [name for name in row if name != feature and not name.startswith("image/object/")]
         named = sorted((name for name in others if _LABEL.search(name)), key=lambda name: "label" not in name.lower())
-        plain = [name for name in others if is_number(row[name].type) or is_text(row[name].type)]
-        return (named or plain)[:_MOST_LABELS]
+        scalars = [name for name in others if is_number(row[name].type) or is_text(row[name].type)]
+        return (named or scalars)[:_MAX_LABELS]
 
 
 def rows_of(batches: Iterable[pa.RecordBatch]) -> Iterator[Row]:
@@ -110,14 +111,14 @@ def rows_of(batches: Iterable[pa.RecordBatch]) -> Iterator[Row]:
 
 
 def _caption(row: Row, name: str, feature: str | None) -> str:
-    """Where the image is the first of a list, a list of the same length has its label first."""
+    """Of a list of images only the first is shown, so of a list of as many labels only the first is too."""
     images = _items(row, feature) if feature and is_list(row[feature].type) else []
     labels = _items(row, name)
     return brief(labels[0] if images and len(images) == len(labels) else row[name])
 
 
 def _size(value: pa.Scalar) -> int:
-    """Its bytes or items."""
+    """The bytes of a blob or the items of a list, and 0 for anything else."""
     if isinstance(value, pa.ExtensionScalar) and value.is_valid:
         return _size(value.value)
     if not value.is_valid or not (is_list(value.type) or hasattr(value, "as_buffer")):
@@ -138,7 +139,7 @@ def _stated_shape(row: Row, size: int) -> tuple[int, ...] | None:
 
 
 def _boxes(row: Row, image: PIL.Image.Image) -> list[Box]:
-    """The layout of TensorFlow's Object Detection API."""
+    """The row's bounding boxes, if it has the features of TensorFlow's Object Detection API."""
     edges = [_items(row, name) for name in _BOX_EDGES]
     labels = [[brief(item).strip('"') for item in _items(row, name)] for name in _BOX_LABELS]
     boxes = []

@@ -1,4 +1,4 @@
-"""One value as an image: encoded, a serialized tensor, raw bytes or numbers."""
+"""Making an image of one value, which may be an encoded image, a serialized tensor, raw bytes or numbers."""
 
 import math
 from typing import Any
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ingest.decode.columns import column_decoder
 from ingest.inspection.blobs import recognise
-from ingest.inspection.values import by, is_list
+from ingest.inspection.values import is_list, shape_text
 from ingest.limits import Limits
 from ingest.schema.decoded import Image, Tensor
 from ingest.schema.dtypes import is_bytes_or_text
@@ -22,11 +22,11 @@ _DTYPE_OF_WIDTH = {1: "uint8", 2: "<u2", 4: "<f4", 8: "<f8"}
 
 
 class NoImage(Exception):
-    """Why a value cannot be shown."""
+    """A value cannot be shown as an image. The message says why."""
 
 
 def as_image(value: pa.Scalar, shape: tuple[int, ...] | None, dtype: str | None, limits: Limits) -> PIL.Image.Image:
-    """`shape` and `dtype` are for values that do not know their own. Of a list of images, it is the first."""
+    """`shape` and `dtype` are for values that do not know their own. A list of images gives its first."""
     kind = value.type
     if not value.is_valid:
         raise NoImage("it is absent")
@@ -51,13 +51,13 @@ def from_numbers(numbers: NDArray[Any], shape: tuple[int, ...] | None) -> PIL.Im
     if shape is None or len(shape) < 2:
         raise NoImage(f"its {numbers.size:,} values need a --shape")
     if math.prod(shape) != numbers.size or not numbers.size:
-        raise NoImage(f"it has {numbers.size:,} values, but {by(shape)} takes {math.prod(shape):,}")
+        raise NoImage(f"it has {numbers.size:,} values, but {shape_text(shape)} takes {math.prod(shape):,}")
     pixels = numbers.reshape(shape)
     while pixels.ndim > 3:  # The first frame of a video.
         pixels = pixels[0]
     if pixels.ndim == 3 and pixels.shape[2] not in _CHANNELS:
         pixels = pixels.transpose(1, 2, 0) if pixels.shape[0] in _CHANNELS else pixels[..., 0]
-    return PIL.Image.fromarray(_levels(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels))
+    return PIL.Image.fromarray(_as_bytes(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels))
 
 
 def _numbers(values: pa.Array) -> NDArray[Any]:
@@ -66,16 +66,16 @@ def _numbers(values: pa.Array) -> NDArray[Any]:
     return values.to_numpy(zero_copy_only=False)
 
 
-def _levels(pixels: NDArray[Any]) -> NDArray[np.uint8]:
-    """0 to 1 and 0 to 255 are taken as black to white, and any other range is stretched."""
+def _as_bytes(pixels: NDArray[Any]) -> NDArray[np.uint8]:
+    """Scale to bytes. Values from 0 to 1 or from 0 to 255 run from black to white, and others are stretched."""
     if pixels.dtype == np.uint8:
         return pixels
     with np.errstate(all="ignore"):
         values = np.nan_to_num(pixels.astype(np.float64), posinf=0, neginf=0)
-        least, most = values.min(), values.max()
-        if least >= 0 and most <= 255:
-            least, most = 0, 1 if most <= 1 else 255
-        return ((values - least) * (255 / (most - least or 1))).round().astype(np.uint8)
+        low, high = values.min(), values.max()
+        if low >= 0 and high <= 255:
+            low, high = 0, 1 if high <= 1 else 255
+        return ((values - low) * (255 / (high - low or 1))).round().astype(np.uint8)
 
 
 def _from_bytes(data: bytes, shape: tuple[int, ...] | None, dtype: str | None, limits: Limits) -> PIL.Image.Image:
@@ -89,8 +89,8 @@ def _from_bytes(data: bytes, shape: tuple[int, ...] | None, dtype: str | None, l
     width, rest = divmod(len(data), math.prod(shape))
     stored = dtype or _DTYPE_OF_WIDTH.get(width)
     if rest or stored is None or np.dtype(stored).itemsize != width:
-        advice = f"; try --shape {by(shape)}x3" if len(shape) == 2 and not rest and width % 3 == 0 else ""
-        raise NoImage(f"its {len(data):,} bytes are not {by(shape)} {dtype or 'raw'} values{advice}")
+        hint = f"; try --shape {shape_text(shape)}x3" if len(shape) == 2 and not rest and width % 3 == 0 else ""
+        raise NoImage(f"its {len(data):,} bytes are not {shape_text(shape)} {dtype or 'raw'} values{hint}")
     return from_numbers(np.frombuffer(data, stored), shape)
 
 

@@ -1,4 +1,4 @@
-"""What the values of a column are like. Profiles of batches merge into the profile of all."""
+"""Statistics of a column's values. The profiles of batches merge into the profile of all rows."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,11 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ingest.inspection.blobs import Blob, recognise
-from ingest.inspection.values import brief, is_list, plain
+from ingest.inspection.values import brief, is_list, json_values
 from ingest.schema.dtypes import is_bytes_or_text
 
-Span = tuple[pa.Scalar, pa.Scalar]
-"""The least and the most."""
+MinMax = tuple[pa.Scalar, pa.Scalar]
 
 _BLOBS_FROM_EACH_BATCH = 16
 _LARGEST_EXAMPLE_BYTES = 1024
@@ -21,7 +20,7 @@ _LARGEST_EXAMPLE_BYTES = 1024
 @dataclass(frozen=True)
 class Example:
     value: Any
-    """JSON data, or None where it is large."""
+    """The value as JSON data, or None if it is large."""
     text: str
     is_empty: bool
 
@@ -30,15 +29,15 @@ class Example:
 class Profile:
     rows: int
     absent: int
-    lengths: tuple[Span | None, ...]
-    """Of each level of lists, from the outside in. None where there is no such list."""
+    lengths: tuple[MinMax | None, ...]
+    """The lengths at each level of lists, from the outside in. None where no row has a list at that level."""
     absent_items: int
-    range: Span | None
+    range: MinMax | None
     nans: int
-    sizes: Span | None
-    """The bytes in a text or blob."""
+    sizes: MinMax | None
+    """The sizes in bytes, for a column of text or blobs."""
     blobs: frozenset[Blob]
-    """What some of them hold."""
+    """What a sample of the values was recognised as."""
     example: Example | None
 
     def merged(self, later: "Profile") -> "Profile":
@@ -51,7 +50,7 @@ class Profile:
             _widest(self.range, later.range),
             self.nans + later.nans,
             _widest(self.sizes, later.sizes),
-            _few(self.blobs | later.blobs),
+            _extremes(self.blobs | later.blobs),
             min(examples, key=lambda each: each.is_empty, default=None),
         )
 
@@ -63,7 +62,7 @@ def profile(column: pa.Array) -> Profile:
             values = values.storage
             continue
         if not pa.types.is_fixed_size_list(values.type):
-            lengths.append(_span(values.value_lengths()))
+            lengths.append(_min_max(values.value_lengths()))
         values = values.flatten()
         absent_items += values.null_count
     kind = values.type
@@ -75,41 +74,41 @@ def profile(column: pa.Array) -> Profile:
         column.null_count,
         tuple(lengths),
         absent_items,
-        _span(values) if is_ordered and not pa.types.is_duration(kind) else None,
+        _min_max(values) if is_ordered and not pa.types.is_duration(kind) else None,
         pc.is_nan(values).true_count if pa.types.is_floating(kind) else 0,
-        None if sizes is None else _span(sizes),
+        None if sizes is None else _min_max(sizes),
         frozenset() if sizes is None else _blobs(values, sizes),
         _example(column),
     )
 
 
-def _span(values: pa.Array) -> Span | None:
-    least, most = pc.min_max(values).values()
-    is_nan = pa.types.is_floating(values.type) and pc.is_nan(least).as_py()
-    return (least, most) if least.is_valid and not is_nan else None
+def _min_max(values: pa.Array) -> MinMax | None:
+    low, high = pc.min_max(values).values()
+    is_nan = pa.types.is_floating(values.type) and pc.is_nan(low).as_py()
+    return (low, high) if low.is_valid and not is_nan else None
 
 
-def _widest(one: Span | None, other: Span | None) -> Span | None:
+def _widest(one: MinMax | None, other: MinMax | None) -> MinMax | None:
     if one is None or other is None:
         return one or other
-    return _span(pa.array([*one, *other], one[0].type))
+    return _min_max(pa.array([*one, *other], one[0].type))
 
 
 def _blobs(values: pa.Array, sizes: pa.Array) -> frozenset[Blob]:
     filled = np.flatnonzero(sizes.fill_null(0))
     spread = filled[:: max(-(-len(filled) // _BLOBS_FROM_EACH_BATCH), 1)]
-    return _few(frozenset(recognise(values[index].as_buffer().to_pybytes()) for index in spread.tolist()))
+    return _extremes(frozenset(recognise(values[index].as_buffer().to_pybytes()) for index in spread.tolist()))
 
 
-def _few(blobs: frozenset[Blob]) -> frozenset[Blob]:
-    """Of each sort, only those that are least or most along an axis: enough to tell which sizes vary."""
+def _extremes(blobs: frozenset[Blob]) -> frozenset[Blob]:
+    """Of each kind of blob, keep the smallest and largest along each axis, which still shows what sizes vary."""
     alike: dict[tuple[str, str, int], list[Blob]] = {}
     for blob in sorted(blobs, key=str):
         alike.setdefault((blob.kind, blob.detail, len(blob.shape or ())), []).append(blob)
     kept = set()
-    for some in alike.values():
-        shapes = np.array([(0, *(blob.shape or ())) for blob in some], np.uint64)
-        kept |= {some[index] for index in (*shapes.argmin(axis=0), *shapes.argmax(axis=0))}
+    for group in alike.values():
+        shapes = np.array([(0, *(blob.shape or ())) for blob in group], np.uint64)
+        kept |= {group[index] for index in (*shapes.argmin(axis=0), *shapes.argmax(axis=0))}
     return frozenset(kept)
 
 
@@ -123,4 +122,6 @@ def _example(column: pa.Array) -> Example | None:
     else:
         filled = np.flatnonzero(column.is_valid())
     row = column.slice(filled[0] if len(filled) else pc.index(column.is_valid(), True).as_py(), 1)
-    return Example(plain(row)[0] if row.nbytes <= _LARGEST_EXAMPLE_BYTES else None, brief(row[0]), not len(filled))
+    return Example(
+        json_values(row)[0] if row.nbytes <= _LARGEST_EXAMPLE_BYTES else None, brief(row[0]), not len(filled)
+    )

@@ -1,4 +1,4 @@
-"""Arrow values as JSON data, which loses nothing, and as short text."""
+"""Showing Arrow values: whole as JSON data, or briefly as text."""
 
 import base64
 import itertools
@@ -17,8 +17,8 @@ from ingest.progress import readable_size
 from ingest.schema.dtypes import is_bytes_or_text, is_text
 from ingest.schema.variable import is_variable_tensor
 
-_MOST_ITEMS = 12
-_MOST_CHARACTERS = 200
+_MAX_ITEMS = 12
+_MAX_CHARACTERS = 200
 _LONGEST_NUMBER = 12
 
 
@@ -26,35 +26,35 @@ def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
-def plain_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
-    columns = [plain(column) for column in batch.columns]
+def json_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
+    columns = [json_values(column) for column in batch.columns]
     rows = zip(*columns, strict=True) if columns else [()] * batch.num_rows
     return [dict(zip(batch.schema.names, row, strict=True)) for row in rows]
 
 
-def plain(array: pa.Array) -> list[Any]:
+def json_values(array: pa.Array) -> list[Any]:
     """Each value as strict JSON data. What JSON lacks becomes text, and bytes become `{"base64": ...}`."""
     kind = array.type
     if isinstance(kind, pa.FixedShapeTensorType):
-        return _each_present(array, (_nested(flat, kind.shape) for flat in plain(array.storage.drop_null())))
+        return _each_present(array, (_nested(flat, kind.shape) for flat in json_values(array.storage.drop_null())))
     if isinstance(kind, pa.BaseExtensionType):
-        values = plain(array.storage)
+        values = json_values(array.storage)
         return (
             [value and _nested(value["data"], value["shape"]) for value in values]
             if is_variable_tensor(kind)
             else values
         )
     if pa.types.is_dictionary(kind):
-        return plain(array.dictionary_decode())
+        return json_values(array.dictionary_decode())
     if pa.types.is_map(kind):
-        return plain(array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))))
+        return json_values(array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))))
     if is_list(kind):
-        items = iter(plain(array.flatten()))
+        items = iter(json_values(array.flatten()))
         lengths = array.value_lengths().drop_null().to_pylist()
         return _each_present(array, (list(itertools.islice(items, length)) for length in lengths))
     if pa.types.is_struct(kind):
         present = array.drop_null()
-        fields = {field.name: plain(child) for field, child in zip(kind, present.flatten(), strict=True)}
+        fields = {field.name: json_values(child) for field, child in zip(kind, present.flatten(), strict=True)}
         return _each_present(array, ({k: v[row] for k, v in fields.items()} for row in range(len(present))))
     if pa.types.is_temporal(kind) or pa.types.is_decimal(kind):
         return array.cast(pa.string()).to_pylist()
@@ -80,15 +80,17 @@ def brief(value: pa.Scalar) -> str:
     if not value.is_valid:
         return "null"
     if isinstance(kind, pa.FixedShapeTensorType):
-        return brief(value.value) if len(kind.shape) == 1 else f"<{by(kind.shape)} values>"
+        return brief(value.value) if len(kind.shape) == 1 else f"<{shape_text(kind.shape)} values>"
     if isinstance(kind, pa.BaseExtensionType):
-        return f"<{by(value.value['shape'].as_py())} values>" if is_variable_tensor(kind) else brief(value.value)
+        return (
+            f"<{shape_text(value.value['shape'].as_py())} values>" if is_variable_tensor(kind) else brief(value.value)
+        )
     if pa.types.is_dictionary(kind):
         return brief(value.value)
     if is_list(kind) or pa.types.is_map(kind):
         items = value.values
-        shown = ", ".join(map(brief, items[:_MOST_ITEMS]))[:_MOST_CHARACTERS]
-        is_whole = len(items) <= _MOST_ITEMS and len(shown) < _MOST_CHARACTERS
+        shown = ", ".join(map(brief, items[:_MAX_ITEMS]))[:_MAX_CHARACTERS]
+        is_whole = len(items) <= _MAX_ITEMS and len(shown) < _MAX_CHARACTERS
         return f"[{shown}]" if is_whole else f"[{len(items):,} items: {shown}, …]"
     if pa.types.is_struct(kind):
         fields = (f"{printable(name)}: {brief(each)}" for name, each in value.items() if each.is_valid)
@@ -105,12 +107,12 @@ def brief(value: pa.Scalar) -> str:
     return re.sub(r"\.0+(?!\d)", "", text) if pa.types.is_temporal(kind) else text
 
 
-def by(shape: Iterable[int]) -> str:
+def shape_text(shape: Iterable[int]) -> str:
     return "x".join(map(str, shape))
 
 
 def _quoted(text: str) -> str:
-    return f'"{printable(text[:_MOST_CHARACTERS])}' + ("…" if len(text) > _MOST_CHARACTERS else '"')
+    return f'"{printable(text[:_MAX_CHARACTERS])}' + ("…" if len(text) > _MAX_CHARACTERS else '"')
 
 
 def _brief_bytes(data: bytes) -> str:

@@ -3,12 +3,10 @@
 from ingest.storage.background import Pending, concurrently
 from ingest.storage.files import File, read, read_ranges
 from ingest.storage.folder import Draft, Drafted, Folder
-from ingest.storage.listing import MANIFEST, PART, SHARD_SET, Uri, list_files
+from ingest.storage.listing import SHARD_SET, Uri, list_files
 from ingest.storage.options import Options
 
 __all__ = [
-    "MANIFEST",
-    "PART",
     "SHARD_SET",
     "Draft",
     "Drafted",

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 class Entry(NamedTuple):
     kind: str
-    """One of file, folder and other."""
+    """It is "file", "folder" or "other"."""
     size: int = 0
     version: str = ""
     """Its ETag or time of change, if the store has either."""
@@ -33,26 +33,26 @@ class Upload(Protocol):
     def write(self, data: memoryview) -> None: ...
 
     def finish(self) -> Any:
-        """Gives the handle by which any process can publish or discard it."""
+        """Return a handle, with which any process can publish or discard the file."""
 
     def abandon(self) -> None: ...
 
 
 class Backend(Protocol):
-    """Paths are as fsspec gives them. What is missing raises `FileNotFoundError`, unless the result can be empty."""
+    """Paths are as fsspec gives them. A missing path raises `FileNotFoundError`, but listings come back empty."""
 
     def url_of(self, path: str) -> str: ...
 
     def info(self, path: str) -> Entry | None: ...
 
     def children(self, folder: str, prefix: str = "", wanted: Callable[[str], Any] = bool) -> dict[str, Entry]:
-        """By name, those that start with `prefix` and are wanted."""
+        """The folder's entries by name, for the names that start with `prefix` and that `wanted` accepts."""
 
     def descendants(self, folder: str, wanted: Callable[[str], Any]) -> dict[str, Entry]:
-        """The files at any depth, by relative path, all of whose parts are wanted."""
+        """The files at any depth, by relative path. `wanted` must accept every part of the path."""
 
     def read_into(self, path: str, listed: Entry, offset: int, out: NDArray[np.uint8]) -> None:
-        """Fill `out`, or raise `Changed`."""
+        """Fill `out`. Raise `Changed` if the file is no longer as it was `listed`."""
 
     def get(self, path: str) -> bytes: ...
 
@@ -72,4 +72,4 @@ class Backend(Protocol):
     def discard(self, path: str, handle: Any) -> None: ...
 
     def discard_uploads(self, prefix: str, scratch: str) -> None:
-        """Drop all that are unpublished, of the paths that start with `prefix`."""
+        """Drop the unpublished uploads whose paths start with `prefix`."""

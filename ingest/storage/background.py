@@ -1,4 +1,4 @@
-"""Requests that wait side by side. Each has a thread of its own, so no pool outlives a stream or breaks in a fork."""
+"""Running requests concurrently. Each gets a thread of its own, so no pool outlives a stream or breaks in a fork."""
 
 import threading
 from collections import deque
@@ -21,7 +21,7 @@ class Pending(Generic[T]):
         self._thread.start()
 
     def result(self) -> T:
-        """Wait for it, once. Its retries count as those of the thread that waits."""
+        """Wait for the result, which can be taken only once. The call's retries are counted for the waiting thread."""
         self._thread.join()
         value, error, retries = self._outcome.pop()
         note_retries(retries)
@@ -38,7 +38,7 @@ def _run(outcome: list[Any], call: Callable[..., Any], args: tuple[Any, ...]) ->
 
 
 def concurrently(call: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
-    """`call` of each item, in order. After a failure no more begin, and the earliest item's failure is raised."""
+    """Map `call` over `items` on threads. After a failure no more calls begin, and the earliest item's is raised."""
     if len(items) <= 1:
         return [call(item) for item in items]
     waiting, results, failures = deque(enumerate(items)), dict[int, T](), dict[int, Exception]()

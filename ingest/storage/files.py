@@ -10,7 +10,7 @@ from ingest.storage.backend import Entry
 from ingest.storage.background import concurrently
 from ingest.storage.store import Store
 
-# One connection to an object store carries less than a core can parse, so a long range is shared between several.
+# One connection to an object store carries less than a core can parse, so a long range is split between several.
 _LONGEST_REQUEST = 4 << 20
 
 
@@ -19,9 +19,9 @@ class File:
     """A file as it was when it was listed."""
 
     url: str
-    """Safe to show and to store."""
+    """It holds no credentials, so it is safe to show and to store."""
     name: str
-    """Relative to the literal folder of the URI that matched it."""
+    """Its path below the folder of the URI that matched it, or below the last folder before a wildcard."""
     size: int
     version: str
     """Its ETag or time of change."""
@@ -33,7 +33,7 @@ _Range = tuple[File, int, NDArray[np.uint8]]
 
 
 def read(file: File, offset: int, size: int) -> bytes:
-    """Up to `size` bytes; fewer only where the file ends."""
+    """Read `size` bytes, or fewer if the file ends first."""
     out = np.empty(max(min(size, file.size - offset), 0), np.uint8)
     read_ranges([(file, offset, out)])
     return out.tobytes()

@@ -56,7 +56,7 @@ class Draft:
 
 @dataclass(frozen=True)
 class Folder:
-    """Names are relative to it, and the empty name is the folder itself."""
+    """A folder in any store. Its methods take names relative to it, and the empty name is the folder itself."""
 
     store: Store
     path: str = field(repr=False)
@@ -73,10 +73,11 @@ class Folder:
         return self.store.url_of(self._path_of(name))
 
     def entries(self, name: str = "", prefix: str = "") -> dict[str, int | None]:
-        """Of what starts with `prefix` in a folder, the size of each file, and None for anything else."""
+        """The entries that start with `prefix` in the subfolder `name`: a size for each file, and None for others."""
         with self._at(name) as (backend, path):
             children = backend.children(path, prefix)
-            # An object store would let a folder have an object's name, as when a command's destination is left out.
+            # An object store would let us write below an object's name, as happens when a command's destination is
+            # left out and the last source is taken for it.
             if not children and not name and _is_file(backend, path):
                 raise NotAFolder
         return {child: each.size if each.kind == "file" else None for child, each in children.items()}
@@ -104,7 +105,7 @@ class Folder:
             backend.remove_folder(path)
 
     def draft(self, name: str, scratch: str = "") -> Draft:
-        """Until it is published, it lies hidden in the folder `scratch`, which must have been made."""
+        """Begin a file. Until it is published, it lies hidden in the subfolder `scratch`, which must exist."""
         with self._at(name) as (backend, path):
             return Draft(self, name, backend.upload(path, self._path_of(scratch)))
 
@@ -117,7 +118,7 @@ class Folder:
             backend.discard(path, drafted.handle)
 
     def discard_drafts(self, prefix: str, scratch: str) -> None:
-        """Drop what any process has left unpublished, of the names that start with `prefix`."""
+        """Drop the drafts that any process has left unpublished, for the names that start with `prefix`."""
         with self._at(scratch) as (backend, path):
             backend.discard_uploads(self._path_of(prefix), path)
 
@@ -131,7 +132,10 @@ class Folder:
 
 
 def _is_file(backend: Backend, path: str) -> bool:
-    """An empty one may only mark a folder. The right to write below `path` need not include the right to ask."""
+    """An empty object does not count, since it may only mark a folder.
+
+    Failures are ignored, since the permission to write below `path` need not include the permission to ask about it.
+    """
     with contextlib.suppress(Exception):
         return (entry := backend.info(path)) is not None and entry.size > 0
     return False

@@ -1,4 +1,4 @@
-"""Any other file system that fsspec has."""
+"""Any file system that fsspec has, other than the local one and S3."""
 
 import contextlib
 import posixpath
@@ -17,12 +17,12 @@ from numpy.typing import NDArray
 from ingest.storage import retries
 from ingest.storage.backend import FOLDER, Changed, Entry
 from ingest.storage.background import concurrently
-from ingest.storage.local import UNFINISHED, unfinished_path
+from ingest.storage.local import remove_unfinished, unfinished_path
 from ingest.storage.options import Options
 from ingest.storage.secrets import public_url
 
 _VERSION_KEYS = ("ETag", "etag", "mtime", "LastModified", "Last-Modified", "last_modified", "updated", "created", "CRC")
-_MOST_OPEN_MEMBERS = 64
+_MAX_OPEN_MEMBERS = 64
 _LARGEST_WITHOUT_RANGES = 32 << 20
 
 
@@ -37,7 +37,7 @@ def _entry(info: dict[str, Any]) -> Entry:
 
 def _attempts(error: Exception) -> int:
     if isinstance(error, aiohttp.ClientResponseError):
-        return retries.ATTEMPTS if error.status in retries.PASSING_STATUSES else 1
+        return retries.ATTEMPTS if error.status in retries.TRANSIENT_STATUSES else 1
     if isinstance(error, aiohttp.ClientConnectorError):
         return retries.FEW_ATTEMPTS
     is_broken = isinstance(error, aiohttp.ClientConnectionError | aiohttp.ClientPayloadError)
@@ -93,14 +93,14 @@ class Generic:
             return {}
         infos = {}
         for info in found:
-            above, name = posixpath.split(info["name"].rstrip("/"))
-            is_child = above.strip("/") == folder.strip("/") and not (self._is_web and set(name) & set("?#"))
+            parent, name = posixpath.split(info["name"].rstrip("/"))
+            is_child = parent.strip("/") == folder.strip("/") and not (self._is_web and set(name) & set("?#"))
             if is_child and name.startswith(prefix) and wanted(name):
                 infos[name] = info
 
         def complete(info: dict[str, Any]) -> Entry:
-            lacks = info["type"] == "link" or (info["type"] == "file" and info.get("size") is None)
-            return _entry(self._call("info", info["name"]) if lacks else info)
+            lacks_size = info["type"] == "link" or (info["type"] == "file" and info.get("size") is None)
+            return _entry(self._call("info", info["name"]) if lacks_size else info)
 
         return dict(zip(infos, concurrently(complete, list(infos.values())), strict=True))
 
@@ -119,7 +119,8 @@ class Generic:
             data = self._read_member(path, offset, len(out))
         else:
             data = self._call("cat_file", path, start=offset, end=offset + len(out))
-        if len(data) == listed.size > len(out):
+        has_ignored_range = len(data) == listed.size > len(out)
+        if has_ignored_range:
             if listed.size > _LARGEST_WITHOUT_RANGES:
                 raise OSError("the server sends the whole file for any range; download it first")
             data = data[offset : offset + len(out)]
@@ -157,9 +158,7 @@ class Generic:
         self.remove(handle)
 
     def discard_uploads(self, prefix: str, scratch: str) -> None:
-        for name in self.children(scratch, ".", lambda name: name.endswith(UNFINISHED)):
-            with contextlib.suppress(FileNotFoundError):
-                self.remove(posixpath.join(scratch, name))
+        remove_unfinished(self, scratch)
 
     def _call(self, method: str, *args: Any, **options: Any) -> Any:
         def request() -> Any:
@@ -180,7 +179,7 @@ class Generic:
         return self.info(path) == listed or (not self._is_web and self.children(folder, name).get(name) == listed)
 
     def _read_member(self, path: str, offset: int, size: int) -> bytes:
-        """A member of an archive seeks by reading from its start, so those that were read last stay open."""
+        """A member of an archive seeks by reading from its start, so the members that were read last stay open."""
         with self._lock:
             behind = [each for each in self._members if each[0] == path and each[1].tell() <= offset]
             if behind:
@@ -188,5 +187,5 @@ class Generic:
             member = nearest[1] if behind else self._system.open(path, "rb")
             member.seek(offset)
             data = member.read(size)
-            self._members = [*self._members[1 - _MOST_OPEN_MEMBERS :], (path, member)]
+            self._members = [*self._members[1 - _MAX_OPEN_MEMBERS :], (path, member)]
         return data

@@ -12,17 +12,16 @@ from ingest.storage.backend import Backend, Entry
 from ingest.storage.background import concurrently
 from ingest.storage.files import File
 from ingest.storage.options import Options
+from ingest.storage.output_names import CONVERTED_PART
 from ingest.storage.store import Store
 
 Uri = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _Found = dict[str, Entry]
-"""By path, relative to the URI's literal folder."""
+"""Files by their path below the URI's folder, or below its last folder before a wildcard."""
 
 SHARD_SET = re.compile(r"(.*)@(\d{1,7})((?:\.[^/@]*)?)")
-MANIFEST = "_ingest_manifest.json"
-PART = re.compile(r"part-\d{5,}-\d{5}\.parquet")
-"""The names that a conversion gives to its output."""
 
+# Sidecars are the files that often lie beside data and are not data themselves.
 _SIDECAR = re.compile(
     r"(readme|license|licence|citations?)(\.(md|txt|rst|bib))?|thumbs\.db|desktop\.ini|~\$.*|.*_\$folder\$"
     r"|(dataset_info|features|metadata|schema)\.(json|ya?ml)|.*[.-]metadata\.json|(.*\.)?(labels|vocab)\.txt"
@@ -64,8 +63,12 @@ def _is_data(name: str) -> bool:
 
 
 def _without_conversions(found: _Found) -> _Found:
-    """A conversion may write inside its own source, and the source must then stay the same."""
-    return {path: entry for path, entry in found.items() if not PART.fullmatch(posixpath.basename(path))} or found
+    """Leave out a conversion's parts, unless there is nothing else.
+
+    A conversion may write inside its own source, and must list the same files when it is run again.
+    """
+    others = {path: entry for path, entry in found.items() if not CONVERTED_PART.fullmatch(posixpath.basename(path))}
+    return others or found
 
 
 def _literal(store: Store, path: str) -> tuple[str, _Found] | None:

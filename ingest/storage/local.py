@@ -11,14 +11,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ingest.storage.backend import FOLDER, Changed, Entry, NotAFolder
+from ingest.storage.backend import FOLDER, Backend, Changed, Entry, NotAFolder
 from ingest.storage.retries import attempts_for_os_error, retried
 
-UNFINISHED = ".ingest-tmp"
+_UNFINISHED = ".ingest-tmp"
 
 
 def unfinished_path(folder: str) -> str:
-    return f"{folder}/.{uuid.uuid4().hex}{UNFINISHED}"
+    return f"{folder}/.{uuid.uuid4().hex}{_UNFINISHED}"
+
+
+def remove_unfinished(backend: Backend, folder: str) -> None:
+    for name in backend.children(folder, ".", lambda name: name.endswith(_UNFINISHED)):
+        with contextlib.suppress(FileNotFoundError):
+            backend.remove(f"{folder}/{name}")
 
 
 def _entry(status: os.stat_result) -> Entry:
@@ -30,10 +36,10 @@ def _entry(status: os.stat_result) -> Entry:
 def _read_into(path: str, listed: Entry, offset: int, out: NDArray[np.uint8]) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        done = 0
-        while done < len(out) and (count := os.preadv(descriptor, [out[done:].data], offset + done)):
-            done += count
-        if done < len(out) or _entry(os.fstat(descriptor)) != listed:
+        filled = 0
+        while filled < len(out) and (count := os.preadv(descriptor, [out[filled:].data], offset + filled)):
+            filled += count
+        if filled < len(out) or _entry(os.fstat(descriptor)) != listed:
             raise Changed
     finally:
         os.close(descriptor)
@@ -61,7 +67,7 @@ class _Upload:
 
 
 class Local:
-    """Links are followed. A broken one, or a folder that may not be read, is an error and not a gap in the data."""
+    """Links are followed. A broken link or an unreadable folder is an error, so that no data goes missing."""
 
     def url_of(self, path: str) -> str:
         return path
@@ -92,6 +98,7 @@ class Local:
         self, folder: str, wanted: Callable[[str], Any], above: frozenset[str] = frozenset()
     ) -> dict[str, Entry]:
         found: dict[str, Entry] = {}
+        # `above` holds the folders on the way here, so that a link to one of them is not followed for ever.
         if (real := os.path.realpath(folder)) not in above:
             for name, entry in self.children(folder, "", wanted).items():
                 if entry.kind == "folder":
@@ -110,7 +117,7 @@ class Local:
 
     def put(self, path: str, data: bytes) -> None:
         self.make_folder(folder := os.path.dirname(path))
-        # An empty file is whole at once, so a kill cannot leave a draft of `_SUCCESS` behind.
+        # An empty file needs no draft, and so a kill cannot leave a draft of `_SUCCESS` behind.
         unfinished = unfinished_path(folder) if data else path
         try:
             with open(unfinished, "wb") as file:
@@ -141,6 +148,4 @@ class Local:
         os.remove(handle)
 
     def discard_uploads(self, prefix: str, scratch: str) -> None:
-        for name in self.children(scratch, ".", lambda name: name.endswith(UNFINISHED)):
-            with contextlib.suppress(FileNotFoundError):
-                os.remove(os.path.join(scratch, name))
+        remove_unfinished(self, scratch)

@@ -23,7 +23,7 @@ def options_for(url: str, options: Options | None) -> dict[str, Any]:
     """The arguments of the file system of `url`, which is not local.
 
     A source, a destination and an index may lie in different stores, so a key may also be a protocol or the start of
-    a URL, with that store's options as its value. The longest that fits is used, in place of the plain options.
+    a URL, with that store's options as its value. The longest key that fits is used instead of the plain options.
     """
     from fsspec import available_protocols
 
@@ -36,7 +36,7 @@ def options_for(url: str, options: Options | None) -> dict[str, Any]:
 
     def of_link(link: str, default: dict[str, Any]) -> dict[str, Any]:
         fitting = [key for key in keyed if _fits(key, link)]
-        return dict(keyed[max(fitting, key=len)]) if fitting else _suited(default, protocol_of(link))
+        return dict(keyed[max(fitting, key=len)]) if fitting else _without_foreign_options(default, protocol_of(link))
 
     *outer, last = url.split("::")
     if not outer:
@@ -53,8 +53,8 @@ def _fits(key: str, link: str) -> bool:
     return f"{link}/".startswith(key.rstrip("/") + "/")
 
 
-def _suited(plain: dict[str, Any], protocol: str) -> dict[str, Any]:
-    """A web server never gets what is plainly meant for S3, nor the other way round."""
+def _without_foreign_options(plain: dict[str, Any], protocol: str) -> dict[str, Any]:
+    """A web server never gets options that are plainly meant for S3, nor S3 those for a web server."""
     if protocol == "s3":
         return {name: value for name, value in plain.items() if name not in _WEB_ONLY}
     if protocol == "http" and (_S3_ONLY & set(plain) or _S3_CLIENT_ONLY & set(plain.get("client_kwargs") or ())):
@@ -63,7 +63,7 @@ def _suited(plain: dict[str, Any], protocol: str) -> dict[str, Any]:
 
 
 def with_aws_environment(options: dict[str, Any]) -> dict[str, Any]:
-    """Workers on other nodes do not have this process's environment, so what it says of S3 travels as options."""
+    """Workers on other nodes do not have this process's environment, so its AWS settings are copied into options."""
     from fsspec.config import conf
 
     options, env = conf.get("s3", {}) | options, os.environ

@@ -1,4 +1,4 @@
-"""Trying failed requests again. They are counted by thread, since a task has no other way to `stream.stats`."""
+"""Retrying failed requests. Retries are counted for each thread, and the engine adds them to `stream.stats`."""
 
 import errno
 import itertools
@@ -10,10 +10,10 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 ATTEMPTS = 10
 FEW_ATTEMPTS = 4
-"""For a failure that will probably last, such as that of a server that has never answered."""
+"""The attempts for a failure that will probably last, such as that of a server that has never answered."""
 FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 5.0
 
@@ -21,7 +21,7 @@ _this_thread = threading.local()
 
 
 def retried(request: Callable[[], T], attempts_for: Callable[[Exception], int]) -> T:
-    """`attempts_for` says how often in all a request that fails like that may be made."""
+    """Call `request` until it succeeds. `attempts_for(error)` is the most attempts for that kind of failure."""
     for attempt in itertools.count(1):
         try:
             return request()
@@ -32,13 +32,13 @@ def retried(request: Callable[[], T], attempts_for: Callable[[Exception], int]) 
                 raise
         note_retries()
         pause = min(FIRST_PAUSE_SECONDS * 2 ** (attempt - 1), _LONGEST_PAUSE_SECONDS)
-        # Not the module's generator, whose state belongs to the user.
+        # The global generator is not used, since its state belongs to the user.
         time.sleep(pause * random.SystemRandom().uniform(0.5, 1))
     raise AssertionError
 
 
 def attempts_for_os_error(error: Exception) -> int:
-    """A network file system may recover from a failure that has no cause in the request."""
+    """Only failures that a network file system may recover from are retried, not those that the request caused."""
     if isinstance(error, ConnectionError | TimeoutError):
         return FEW_ATTEMPTS if isinstance(error, ConnectionRefusedError) else ATTEMPTS
     return FEW_ATTEMPTS if type(error) is OSError and error.errno in (None, errno.EIO, errno.ESTALE) else 1

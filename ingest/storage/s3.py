@@ -22,7 +22,7 @@ def _entry(size: int, response: dict[str, Any]) -> Entry:
 
 
 class _Upload:
-    """A multipart upload, which is no object until it is completed."""
+    """A multipart upload. Readers see no object until it is completed."""
 
     def __init__(self, client: Client, place: dict[str, str]) -> None:
         self._client = client
@@ -33,7 +33,7 @@ class _Upload:
 
     def write(self, data: memoryview) -> None:
         self._buffer += data
-        # An upload has 10,000 parts at most, so they grow.
+        # An upload has 10,000 parts at most, so later parts are larger.
         while len(self._buffer) >= (size := _UPLOAD_PART_BYTES * (1 + len(self._tags) // 500)):
             self._send(size)
 
@@ -76,48 +76,49 @@ class S3:
             denial = refused
         if found is not None and found.size:
             return found
-        # An empty object may only mark a folder. And a listing that is refused says why, which a HEAD cannot.
+        # List below the path, since an empty object may only mark a folder. A refused listing also says why it was
+        # refused, which the answer to a HEAD request cannot.
         with contextlib.suppress(*([] if found is None else [Refused])):
             page = next(self._pages(path, "", MaxKeys=1))[1]
             if page.get("Contents") or not place["Key"]:
                 return FOLDER
-        # A pattern is seldom also a key, and a policy may forbid asking.
+        # A policy may forbid asking for a pattern as if it were a key. It seldom is one, so that is no error.
         if denial is not None and not set("*?[@") & set(path):
             raise denial
         return found
 
     def children(self, folder: str, prefix: str = "", wanted: Callable[[str], Any] = bool) -> dict[str, Entry]:
         found: dict[str, Entry] = {}
-        for skip, page in self._pages(folder, prefix, Delimiter="/"):
-            found |= {each["Key"][skip:]: _entry(each["Size"], each) for each in page.get("Contents", ())}
-            found |= {each["Prefix"][skip:-1]: FOLDER for each in page.get("CommonPrefixes", ())}
+        for folder_length, page in self._pages(folder, prefix, Delimiter="/"):
+            found |= {each["Key"][folder_length:]: _entry(each["Size"], each) for each in page.get("Contents", ())}
+            found |= {each["Prefix"][folder_length:-1]: FOLDER for each in page.get("CommonPrefixes", ())}
         return {name: entry for name, entry in found.items() if name and "/" not in name and wanted(name)}
 
     def descendants(self, folder: str, wanted: Callable[[str], Any]) -> dict[str, Entry]:
         return {
             path: _entry(each["Size"], each)
-            for skip, page in self._pages(folder, "")
+            for folder_length, page in self._pages(folder, "")
             for each in page.get("Contents", ())
-            if (path := each["Key"][skip:]) and not path.endswith("/") and all(map(wanted, path.split("/")))
+            if (path := each["Key"][folder_length:]) and not path.endswith("/") and all(map(wanted, path.split("/")))
         }
 
     def read_into(self, path: str, listed: Entry, offset: int, out: NDArray[np.uint8]) -> None:
-        async def take(response: Any) -> None:
+        async def read_body(response: Any) -> None:
             async with response["Body"] as _:
-                # Every answer carries the ETag, so the object is pinned at no cost.
+                # Every answer carries the ETag, so a changed object is noticed with no further request.
                 size = int(response.get("ContentRange", f"/{response['ContentLength']}").rpartition("/")[2])
                 if size != listed.size or (listed.version and _entry(size, response) != listed):
                     raise Changed
                 if response["ContentLength"] != len(out):
                     raise OSError("the server does not support reading a range of an object")
-                view, done = out.data, 0
-                while data := await response["Body"].read(len(out) - done or 1):
-                    view[done : (done := done + len(data))] = data
-                if done < len(out):
+                view, filled = out.data, 0
+                while data := await response["Body"].read(len(out) - filled or 1):
+                    view[filled : (filled := filled + len(data))] = data
+                if filled < len(out):
                     raise ConnectionError("the answer was cut short")
 
         try:
-            self._call("get_object", take, Range=f"bytes={offset}-{offset + len(out) - 1}", **self._place(path))
+            self._call("get_object", read_body, Range=f"bytes={offset}-{offset + len(out) - 1}", **self._place(path))
         except Refused as refused:
             raise (Changed() if refused.status == 416 else refused) from None
 
@@ -162,7 +163,7 @@ class S3:
                     "abort_multipart_upload", None, Bucket=bucket, Key=upload["Key"], UploadId=upload["UploadId"]
                 )
 
-        # Nobody can read them, so where the permission to drop them is lacking, they only cost their storage.
+        # Failing to drop them is no error: nobody can read unfinished uploads, so they only cost their storage.
         with contextlib.suppress(Refused, FileNotFoundError):
             after: dict[str, str] | None = {}
             while after is not None:

@@ -13,7 +13,7 @@ from ingest.storage import retries
 from ingest.storage.options import Options
 
 _CONNECTIONS = 128
-_PASSING_CODES = {"SlowDown", "RequestTimeout", "InternalError", "OperationAborted", "XAmzContentSHA256Mismatch"}
+_TRANSIENT_CODES = {"SlowDown", "RequestTimeout", "InternalError", "OperationAborted", "XAmzContentSHA256Mismatch"}
 _BROKEN_CONNECTIONS = (
     aiohttp.ClientError,
     botocore.exceptions.ConnectionError,
@@ -54,11 +54,13 @@ class Client:
         self.system = s3fs.S3FileSystem(**{**options, "config_kwargs": config, "skip_instance_cache": True})
         self._has_answered = False
 
-    def call(self, method: str, take: Callable[[Any], Awaitable[Any]] | None = None, **arguments: Any) -> Any:
-        """The response, or what `take` makes of it. `take` is part of the attempt, so a body that is cut is retried."""
-        return retries.retried(lambda: sync(self.system.loop, self._attempt, method, take, arguments), self._attempts)
+    def call(self, method: str, read_body: Callable[[Any], Awaitable[Any]] | None = None, **arguments: Any) -> Any:
+        """The response, or what `read_body` makes of it. Reading is part of the attempt, so a cut body is retried."""
+        return retries.retried(
+            lambda: sync(self.system.loop, self._attempt, method, read_body, arguments), self._attempts
+        )
 
-    async def _attempt(self, method: str, take: Any, arguments: dict[str, Any]) -> Any:
+    async def _attempt(self, method: str, read_body: Any, arguments: dict[str, Any]) -> Any:
         await self.system.set_session()
         client = await self.system.get_s3(arguments["Bucket"])
         operation = client.meta.service_model.operation_model(client.meta.method_to_api_mapping[method])
@@ -77,12 +79,12 @@ class Client:
             self._has_answered, refused = True, Refused(error.response)
             raise (FileNotFoundError() if refused.code in ("NoSuchKey", "NoSuchUpload") else refused) from None
         self._has_answered = True
-        return response if take is None else await take(response)
+        return response if read_body is None else await read_body(response)
 
     def _attempts(self, error: Exception) -> int:
         if isinstance(error, Refused):
-            passes = error.code in _PASSING_CODES or error.status in retries.PASSING_STATUSES
-            return retries.ATTEMPTS if passes else 1
+            is_transient = error.code in _TRANSIENT_CODES or error.status in retries.TRANSIENT_STATUSES
+            return retries.ATTEMPTS if is_transient else 1
         if isinstance(error, botocore.exceptions.ConnectionError) and not self._has_answered:
             return retries.FEW_ATTEMPTS
         return retries.ATTEMPTS if isinstance(error, _BROKEN_CONNECTIONS) else 1

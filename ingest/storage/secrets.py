@@ -13,7 +13,7 @@ _SHORTEST_SECRET = 4
 
 
 def public_url(url: str) -> str:
-    """`url` with no password or query. A digest stands for the part of the query that may choose the file."""
+    """`url` with no password or query. A digest replaces those parameters that may choose the file."""
 
     def shortened(match: re.Match[str]) -> str:
         parameters = (each for each in match[2].split("&") if not _SIGNING_PARAMETER.match(each))

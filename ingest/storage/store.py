@@ -16,7 +16,7 @@ from ingest.storage.options import Options, options_for, protocol_of, with_aws_e
 from ingest.storage.secrets import public_text, public_url
 
 _S3 = "s3://"
-_MOST_BACKENDS = 64
+_MAX_BACKENDS = 64
 
 _local = Local()
 _backends: dict[str, Backend] = {}
@@ -39,7 +39,7 @@ class Store:
     url: str = field(default="", repr=False)
     options: Options = field(default_factory=dict, repr=False)
     key: str = field(default="", repr=False)
-    """Stores with one key share their connections in a process."""
+    """Within a process, stores with the same key share their connections."""
 
     @classmethod
     def locate(cls, uri: str | os.PathLike[str], options: Options | None) -> tuple[Self, str]:
@@ -47,14 +47,17 @@ class Store:
         # `pathlib` turns "s3://bucket" into "s3:/bucket".
         url = re.sub(r"^(s3a?|gs|gcs|https?|memory):/(?!/)", r"\1://", os.fsdecode(uri))
         url = re.sub(r"^[A-Za-z0-9]+(?=://)", lambda scheme: scheme[0].lower(), url)
-        if not re.match(r"(?!file://|local://)(\w+::)*[a-z][\w+]*://", url) or os.path.lexists(url):
+        has_remote_protocol = re.match(r"(?!file://|local://)(\w+::)*[a-z][\w+]*://", url)
+        if not has_remote_protocol or os.path.lexists(url):
             return cls(), _local_path(url)
         chosen = options_for(url, options)
         if protocol_of(url) != "s3":
             store = cls(url, chosen, uuid.uuid4().hex)
             with store.failures_named(public_url(url)):
                 return store, store.backend.root  # type: ignore[attr-defined]
-        if not (path := url.partition("://")[2].strip("/")) or re.match(r"(?!arn:)[^/]*:", path):
+        path = url.partition("://")[2].strip("/")
+        has_password_or_port = re.match(r"(?!arn:)[^/]*:", path)
+        if not path or has_password_or_port:
             raise UsageError("an S3 URL is s3://bucket/path; credentials and endpoint_url belong in storage_options")
         chosen = with_aws_environment(chosen | ({"version_aware": True} if "?versionId=" in url else {}))
         settings = sorted(item for item in os.environ.items() if item[0].startswith("AWS_"))
@@ -66,11 +69,11 @@ class Store:
 
     @property
     def backend(self) -> Backend:
-        """Use it inside `failures_named`."""
+        """Use it only inside `failures_named`, since its own errors may hold credentials."""
         if self.is_local:
             return _local
         if (found := _backends.get(self.key)) is None:
-            for oldest in list(_backends)[:-_MOST_BACKENDS]:
+            for oldest in list(_backends)[:-_MAX_BACKENDS]:
                 _backends.pop(oldest, None)
             found = _backends.setdefault(self.key, self._connect())
         return found

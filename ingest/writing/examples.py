@@ -16,9 +16,9 @@ _LONGEST_MESSAGE = 2**31 - 1
 
 
 def encode_examples(batch: pa.RecordBatch, schema: pa.Schema, round_floats: bool) -> pa.Array:
-    """One serialized Example for each row. With feature lists, a SequenceExample, whose first field is the same."""
-    nothing = wire.grouped(pa.array([b""], wire.BYTES), np.zeros(batch.num_rows + 1, np.int64))
-    features, feature_lists, keys = [nothing], [], set()
+    """One serialized Example for each row. With feature lists it is a SequenceExample, which only adds a field."""
+    empty_rows = wire.grouped(pa.array([b""], wire.BYTES), np.zeros(batch.num_rows + 1, np.int64))
+    features, feature_lists, keys = [empty_rows], [], set()
     for key, column, has_steps in _leaves(list(schema), batch.columns, ""):
         if key in keys:
             raise SchemaError("two columns have this name", feature=key)
@@ -29,9 +29,10 @@ def encode_examples(batch: pa.RecordBatch, schema: pa.Schema, round_floats: bool
             if has_steps:
                 feature_lists += wire.field(_steps(column, round_floats), *entry, absent=_nulls(column))
             else:
-                payloads, starts = _feature(column, round_floats)
-                # A key with no kind is absent too, and keeps its column for those who infer the schema.
-                features += wire.field(payloads, *starts, *entry, absent=_nulls(column) if starts else None)
+                payloads, tags = _feature(column, round_floats)
+                # A column of the null type is written as a key with no kind. Readers take that for absent too, but
+                # schema inference still finds the column.
+                features += wire.field(payloads, *tags, *entry, absent=_nulls(column) if tags else None)
         except SchemaError as error:
             raise SchemaError(error.reason, feature=key) from None
     pieces = wire.field(wire.joined(features), _FIELD_1)
@@ -57,6 +58,7 @@ def _leaves(fields: list[pa.Field], columns: list[pa.Array], prefix: str) -> Ite
 
 
 def _plain(column: pa.Array) -> pa.Array:
+    """The column without its extension type or dictionary encoding."""
     if (
         isinstance(column.type, pa.FixedShapeTensorType)
         and (order := column.type.permutation)
@@ -85,13 +87,13 @@ def _items(column: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:
 def _steps(column: pa.Array, round_floats: bool) -> pa.Array:
     """The content of each row's FeatureList. A null step is a Feature with no kind."""
     steps, bounds = _items(column)
-    payloads, starts = _feature(steps, round_floats)
-    features = wire.joined(wire.field(payloads, *starts, absent=_nulls(steps))) if starts else payloads
+    payloads, tags = _feature(steps, round_floats)
+    features = wire.joined(wire.field(payloads, *tags, absent=_nulls(steps))) if tags else payloads
     return wire.grouped(wire.joined(wire.field(features, _FIELD_1)), bounds)
 
 
 def _feature(column: pa.Array, round_floats: bool) -> tuple[pa.Array, tuple[bytes, ...]]:
-    """Each row's values, and the starts of the fields that make a Feature of them."""
+    """Each row's encoded values, and the tags of the nested fields that make a Feature of them, innermost first."""
     if _is_list(column.type) or pa.types.is_fixed_size_list(column.type):
         values, bounds = _items(column)
     else:
@@ -132,6 +134,6 @@ def _ints(values: pa.Array) -> NDArray[np.int64]:
     if pa.types.is_temporal(values.type):
         values = values.view(pa.type_for_alias(f"int{values.type.bit_width}"))
     given = values.to_numpy(zero_copy_only=False)
-    if given.dtype == np.uint64 and (most := int(given.max(initial=0))) >= 2**63:
-        raise SchemaError(f"an Example holds int64, which cannot hold {most}; write the column as text")
+    if given.dtype == np.uint64 and (largest := int(given.max(initial=0))) >= 2**63:
+        raise SchemaError(f"an Example holds int64, which cannot hold {largest}; write the column as text")
     return given.astype(np.int64, copy=False)

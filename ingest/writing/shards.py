@@ -1,4 +1,4 @@
-"""Dealing a stream's batches out to files, in order."""
+"""Splitting a stream's batches between files, in order."""
 
 import contextlib
 import itertools
@@ -15,10 +15,10 @@ from ingest.writing.target import Target
 FILE_BYTES = 256 << 20
 
 _CHUNK_BYTES = 8 << 20
-_MOST_BATCHES_IN_CHUNK = 1024
+_MAX_BATCHES_IN_CHUNK = 1024
 
 FileWriter = Callable[[storage.Draft, pa.Schema], contextlib.AbstractContextManager[Callable[[pa.RecordBatch], None]]]
-"""Opens one file, and gives the function that adds rows to it."""
+"""A context manager that opens one file, and yields the function that adds rows to it."""
 
 
 def write_shards(
@@ -29,8 +29,8 @@ def write_shards(
     suffix: str,
     open_file: FileWriter,
 ) -> list[str]:
-    """No file becomes visible until all are written."""
-    replaced, drafts = target.claim(overwrite), []
+    """Nothing visible changes until all files are written, so a stream may be written over its own source."""
+    publisher, drafts = target.claim(overwrite), []
     schema, batches = _with_schema(iter(batches), schema)
     chunks = _chunks(batches, schema)
     if target.shards is None:
@@ -44,10 +44,13 @@ def write_shards(
                     for chunk in file:
                         add(chunk)
                 drafts.append(draft.finish())
-        return target.publish(drafts, replaced)
+        publisher.mark_unfinished()
+        publisher.publish_together(drafts)
+        publisher.mark_finished({draft.name for draft in drafts})
     except BaseException:
         storage.concurrently(target.folder.discard, drafts)
         raise
+    return [target.folder.url_of(draft.name) for draft in drafts]
 
 
 def _with_schema(
@@ -59,7 +62,7 @@ def _with_schema(
 
 
 def _chunks(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    """Batches of a size that suits vectorised code, whatever sizes came."""
+    """Join small batches and slice large ones, to a size that suits vectorised code."""
     gathered, size = [], 0
     for batch in batches:
         if not isinstance(batch, pa.RecordBatch):
@@ -72,7 +75,7 @@ def _chunks(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa
         for start in range(0, batch.num_rows, step):
             gathered.append(batch.slice(start, step))
             size += batch_bytes * gathered[-1].num_rows // batch.num_rows
-            if size >= _CHUNK_BYTES // 2 or len(gathered) == _MOST_BATCHES_IN_CHUNK:
+            if size >= _CHUNK_BYTES // 2 or len(gathered) == _MAX_BATCHES_IN_CHUNK:
                 yield _joined(gathered)
                 gathered, size = [], 0
     if gathered:
@@ -109,7 +112,7 @@ def _cut_by_size(chunks: Iterator[pa.RecordBatch]) -> Iterator[Iterator[pa.Recor
 
 
 def _cut_evenly(chunks: Iterator[pa.RecordBatch], schema: pa.Schema, shards: int) -> Iterator[Iterator[pa.RecordBatch]]:
-    """The number of rows is known only at the end, so they wait in a temporary file."""
+    """The number of rows is known only at the end, so the rows are first spooled to a temporary file."""
     if shards == 1:
         yield chunks
         return

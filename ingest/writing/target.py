@@ -1,10 +1,8 @@
-"""Which files a writer's `uri` stands for, and making them visible together."""
+"""Which files a writer's `uri` stands for."""
 
-import contextlib
 import os
 import posixpath
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,13 +10,10 @@ from ingest import storage
 from ingest.arguments import whole_number
 from ingest.errors import UsageError, printable
 from ingest.schema.schema import some_names
+from ingest.storage.output_names import ANY_OUTPUT
+from ingest.writing.publisher import Publisher
 
-SUCCESS = "_SUCCESS"
-
-_MOST_SHARDS = 99_999
-_IN_FOLDER = re.compile(
-    rf"part-\d{{5,}}(-(of-)?\d{{5}})?\.(parquet|tfrecord(\.\w+)?)|{SUCCESS}|{re.escape(storage.MANIFEST)}|_skipped\.jsonl"
-)
+_MAX_SHARDS = 99_999
 
 
 @dataclass(frozen=True)
@@ -35,20 +30,20 @@ class Target:
     def at(
         cls, uri: str | os.PathLike[str], suffixes: str, shards: int | None, options: storage.Options | None
     ) -> Self:
-        """`suffixes` is a pattern for the endings that make `uri` the name of a file."""
+        """`suffixes` is a regular expression. A `uri` that ends in a match names a file rather than a folder."""
         if not isinstance(uri, str | os.PathLike) or not uri:
             raise UsageError("uri must be the path or URL of a file or folder")
-        shards = None if shards is None else whole_number("shards", shards, 1, _MOST_SHARDS)
+        shards = None if shards is None else whole_number("shards", shards, 1, _MAX_SHARDS)
         folder = storage.Folder.at(uri, options)
-        above, name = posixpath.split(folder.path)
+        parent, name = posixpath.split(folder.path)
         if os.fspath(uri).endswith("/") or (folder.store.is_local and os.path.isdir(folder.path)):
             return cls(folder, None, "", shards)
         if match := storage.SHARD_SET.fullmatch(name):
-            if shards not in (None, count := whole_number("the number after @", int(match[2]), 1, _MOST_SHARDS)):
+            if shards not in (None, count := whole_number("the number after @", int(match[2]), 1, _MAX_SHARDS)):
                 raise UsageError(f"{printable(name)} names {count} shards, but shards={shards}")
-            return cls(storage.Folder(folder.store, above), match[1], match[3], count)
+            return cls(storage.Folder(folder.store, parent), match[1], match[3], count)
         if match := re.fullmatch(rf"(.+?)({suffixes}|-\d{{5}}-of-\d{{5}})", name, re.IGNORECASE):
-            return cls(storage.Folder(folder.store, above), match[1], match[2], shards)
+            return cls(storage.Folder(folder.store, parent), match[1], match[2], shards)
         return cls(folder, None, "", shards)
 
     @property
@@ -59,36 +54,21 @@ class Target:
         place = "" if self.is_one_file else f"-{number:05}" + (f"-of-{self.shards:05}" if self.shards else "")
         return f"part{place}{default_suffix}" if self.stem is None else f"{self.stem}{place}{self.suffix}"
 
-    def claim(self, overwrite: bool) -> list[str]:
-        """The files that the new ones will replace."""
+    def claim(self, overwrite: bool) -> Publisher:
+        """Make the folder, after checking that nothing is in the way or that it may be overwritten."""
         if not isinstance(overwrite, bool):
             raise UsageError(f"overwrite must be True or False, not {overwrite!r}")
         if self.stem is None:
-            in_the_way = [name for name in self.folder.entries() if not name.startswith(".")]
-            replaced = list(filter(_IN_FOLDER.fullmatch, in_the_way))
+            publisher = Publisher(self.folder, ANY_OUTPUT)
+            in_the_way = [name for name in publisher.entries if not name.startswith(".")]
         else:
             own = re.escape(self.stem) + (r"-\d{5}-of-\d{5}" if self.shards else "") + re.escape(self.suffix)
-            in_the_way = replaced = [name for name in self.folder.entries(prefix=self.stem) if re.fullmatch(own, name)]
+            publisher = Publisher(self.folder, re.compile(own), self.stem)
+            in_the_way = publisher.own_files
         if in_the_way and not overwrite:
             raise UsageError(
                 f"{printable(self.folder.url)} already holds {some_names(sorted(in_the_way), 3)}. "
                 "Choose another place, or pass overwrite=True, which replaces only what a writer wrote"
             )
         self.folder.make()
-        return replaced
-
-    def publish(self, drafts: Sequence[storage.Drafted], replaced: Sequence[str]) -> list[str]:
-        """Old files go only now, so a stream may be written over its own source."""
-        if SUCCESS in replaced:
-            self.folder.remove(SUCCESS)
-        try:
-            storage.concurrently(self.folder.publish, drafts)
-        except BaseException:
-            for name in {each.name for each in drafts} - set(replaced):
-                with contextlib.suppress(OSError):
-                    self.folder.remove(name)
-            raise
-        storage.concurrently(self.folder.remove, list(set(replaced) - {each.name for each in drafts}))
-        if self.stem is None:
-            self.folder.write(SUCCESS, b"")
-        return [self.folder.url_of(each.name) for each in drafts]
+        return publisher

@@ -90,6 +90,7 @@ def _framed(records: pa.Array) -> memoryview:
 
 
 def _checksums(values: pa.Array) -> pa.Array:
+    """TFRecord's masked CRC-32C of each value."""
     data = memoryview(values.buffers()[2] or b"")
     spans = itertools.starmap(slice, itertools.pairwise(wire.offsets(values).tolist()))
     crcs = np.fromiter(map(crc32c.crc32c, map(data.__getitem__, spans)), np.uint32, len(values))

@@ -39,12 +39,12 @@ def varints(numbers: NDArray[np.int64]) -> pa.Array:
 
 
 def grouped(values: pa.Array, bounds: NDArray[np.int64]) -> pa.Array:
-    """The values between each two neighbouring `bounds` as one, with no copy."""
+    """Join the values between each two neighbouring `bounds` into one value, without copying."""
     return bytes_array(BYTES, values.buffers()[2] or np.empty(0, np.uint8), offsets(values)[bounds])
 
 
 def joined(pieces: Sequence[pa.Array | bytes]) -> pa.Array:
-    """Each row's pieces end to end. A null piece adds nothing."""
+    """Concatenate each row's pieces. A null piece adds nothing."""
     import pyarrow.compute as pc
 
     arguments = [pa.scalar(each, BYTES) if isinstance(each, bytes) else each for each in [*pieces, b""]]
@@ -52,12 +52,13 @@ def joined(pieces: Sequence[pa.Array | bytes]) -> pa.Array:
 
 
 def field(payloads: pa.Array, *starts: bytes, absent: NDArray[np.bool_] | None = None) -> list[pa.Array]:
-    """The pieces of `payloads` inside nested fields. Each of `starts`, innermost first, is what comes before a length.
+    """Wrap `payloads` in nested length-delimited fields, and return the pieces for `joined`.
 
+    Each of `starts`, innermost first, is the bytes that come before a field's length.
     An absent row must have an empty payload, and stays empty.
     """
     sizes = lengths(payloads)
-    # A header depends only on the length, and lengths repeat.
+    # A header depends only on the length, so short payloads share a table with one header for each length.
     is_narrow = sizes.max(initial=0) < len(sizes)
     distinct = np.arange(sizes.max() + 1) if is_narrow else sizes
     header: list[pa.Array | bytes] = []

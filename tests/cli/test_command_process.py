@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -26,7 +27,8 @@ def test_version_and_help(cli):
     assert cli("--version").text == f"ingest {ingest.__version__}\n"
     assert set(COMMANDS) <= set(cli().text.split())
     for command in COMMANDS:
-        assert f"  ingest {command} " in cli(command, "-h").text.partition("Examples:")[2]
+        assert f"  ingest {command} " in (text := cli(command, "-h").text).partition("Examples:")[2]
+        assert not re.search(r"<(bool|str|int|list)", text + cli().text)
 
 
 @pytest.mark.parametrize(

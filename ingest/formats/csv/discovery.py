@@ -9,7 +9,7 @@ import numpy as np
 
 from ingest import advice, native, storage
 from ingest.errors import DataError, SchemaError
-from ingest.formats.content import Content
+from ingest.formats.content import Content, open_on_demand
 from ingest.formats.csv import defaults, doubts
 from ingest.formats.csv.delimiters import find_dialect
 from ingest.formats.csv.dialect import Dialect, Layout, Notation
@@ -20,7 +20,6 @@ from ingest.formats.csv.notations import find_notation
 from ingest.formats.csv.options import Csv
 from ingest.formats.csv.sample import Sample
 from ingest.formats.csv.shards import Model
-from ingest.formats.glance import glance
 from ingest.limits import Limits
 from ingest.native.csv import Blank
 
@@ -74,10 +73,10 @@ def discover(options: Csv, files: Sequence[storage.File], limits: Limits) -> Csv
 def _open(files: Sequence[storage.File], encoding: str) -> _Opened:
     for file in files:
         if file.size:
-            if encoding != "utf-8" and glance(file, None)[0].peek(3) == codecs.BOM_UTF8:
+            if encoding != "utf-8" and open_on_demand(file, None)[0].peek(3) == codecs.BOM_UTF8:
                 reason = f"this file is marked as UTF-8, not {encoding}; leave " + advice.argument("encoding") + " out"
                 raise DataError(reason, file=file.url)
-            yield file.url, glance(file, None if encoding == "utf-8" else encoding)[0]
+            yield file.url, open_on_demand(file, None if encoding == "utf-8" else encoding)[0]
 
 
 def _names(options: Csv, layout: Layout) -> tuple[str, ...]:

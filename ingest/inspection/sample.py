@@ -1,4 +1,4 @@
-"""A few megabytes from all over a data set, and what they say of the whole."""
+"""Reading a few megabytes from all over a source, and estimating its rows from them."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -10,8 +10,7 @@ from ingest import storage
 from ingest.engine.protocol import Engine
 from ingest.formats.base import Format
 from ingest.formats.compression import BrokenStream, inflate
-from ingest.formats.content import Content
-from ingest.formats.glance import glance
+from ingest.formats.content import Content, open_on_demand
 from ingest.formats.rows import EncodedRows, Head, Piece
 from ingest.sources.files import FileSource
 from ingest.sources.inference import sample_places
@@ -22,18 +21,18 @@ BLOCK_BYTES = 128 << 10
 _SMALL_BYTES = 8_000_000
 _PLACES = 16
 _REMOTE_PLACES = 8  # Each remote read takes more than its block, to save round trips.
-_MOST_BYTES = 3 << 20
+_MAX_SAMPLE_BYTES = 3 << 20
 _PROBE_BYTES = 256 << 10
 _PROBE_STEP = 2 << 10
 
 
-class SparingReader(Reader):
+class OnDemandReader(Reader):
     """Unlike a stream's reader, it fetches no more of a compressed file than it inflates."""
 
     def open(self, file: storage.File, stored: bytes = b"") -> tuple[Content, Head]:
         if stored:
             return super().open(file, stored)
-        content, compression = glance(file, self.format.encoding, self.format.limits.decompressed_bytes)
+        content, compression = open_on_demand(file, self.format.encoding, self.format.limits.decompressed_bytes)
         return content, replace(self.format.read_head(content.peek, file.url), compression=compression)
 
 
@@ -45,40 +44,41 @@ class Part:
     piece: Piece
     tallies: list[Tally]
     places: int
-    """How many of the evenly spread places it stands for."""
+    """How many of the sample's evenly spread places it stands for. This is its weight in the estimate."""
 
     @property
     def size(self) -> int:
-        """Uncompressed."""
+        """Its uncompressed bytes."""
         return sum(map(_size, self.tallies))
 
     @property
     def knows_lines(self) -> bool:
+        """Line numbers are known only for a part that starts at the beginning of a file."""
         return self.tallies[0].start == 0
 
 
-def is_small(dataset: FileSource) -> bool:
-    """Whether to read all of it rather than a sample."""
-    return dataset.stored_bytes <= _SMALL_BYTES
+def is_small(source: FileSource) -> bool:
+    """Whether it is small enough to read whole rather than to sample."""
+    return source.stored_bytes <= _SMALL_BYTES
 
 
-def take_sample(engine: Engine, dataset: FileSource) -> list[Part]:
-    format, files = dataset.format, dataset.files
-    most = _PLACES if all(file.store.is_local for file in files) else _REMOTE_PLACES
+def take_sample(engine: Engine, source: FileSource) -> list[Part]:
+    format, files = source.format, source.files
+    max_places = _PLACES if all(file.store.is_local for file in files) else _REMOTE_PLACES
     first = [part for place in sample_places(files, BLOCK_BYTES, 1) for part in _read_place(format, *place)]
     # A place costs one whole record at least, so large records leave room for fewer.
-    count = min(most, _MOST_BYTES // max(sum(part.size for part in first), 1))
+    count = min(max_places, _MAX_SAMPLE_BYTES // max(sum(part.size for part in first), 1))
     places = list(sample_places(files, BLOCK_BYTES, max(count, 1)))
-    is_first_done = bool(places) and places[0][1] == [0]
+    reuses_first = bool(places) and places[0][1] == [0]
     jobs = [
-        engine.submit(_read_place, format, some, offsets, about=some[0].url, waits=True)
-        for some, offsets in places[is_first_done:]
+        engine.submit(_read_place, format, place_files, offsets, about=place_files[0].url, waits=True)
+        for place_files, offsets in places[reuses_first:]
     ]
-    return first * is_first_done + [part for job in jobs for part in job.result()]
+    return first * reuses_first + [part for job in jobs for part in job.result()]
 
 
 def _read_place(format: Format, files: Sequence[storage.File], offsets: list[int]) -> list[Part]:
-    reader = SparingReader(format, BLOCK_BYTES)
+    reader = OnDemandReader(format, BLOCK_BYTES)
 
     def part(extents: list[Extent], places: int) -> Part:
         loaded = load(reader, extents, places * BLOCK_BYTES)
@@ -89,30 +89,31 @@ def _read_place(format: Format, files: Sequence[storage.File], offsets: list[int
     if head is None or reader.is_sequential(head):
         return [part([Extent(file) for file in files], len(offsets))]
     parts = [part([Extent(files[0], offset, offset + BLOCK_BYTES, head)], 1) for offset in offsets]
-    # Nothing confirms a guessed start, so what looks like damage there may be none. A cut end alone is believed.
+    # Nothing confirms a guessed start, so what looks like damage there may be a wrong guess, and is left out.
+    # The exception is a file whose only damage is its last record: that file was probably cut short.
     kept = [each for each in parts if each.knows_lines or not each.rows.damage()]
     last = parts[-1]
     is_cut = not last.knows_lines and last.tallies[-1].is_last and list(last.rows.damage()) == [len(last.rows) - 1]
     return parts if is_cut and len(kept) == len(parts) - 1 else kept
 
 
-def estimate_rows(dataset: FileSource, parts: Sequence[Part]) -> int:
-    """The stored bytes times the mean rows per stored byte, to three digits."""
+def estimate_rows(source: FileSource, parts: Sequence[Part]) -> int:
+    """The stored bytes times the mean rows per stored byte, rounded to three significant digits."""
     ratios: dict[str | None, float] = {}
 
     def stored_size(tally: Tally) -> float:
         if tally.start == 0 and tally.is_last:
             return tally.file.size
-        if not dataset.reader.is_sequential(tally.head):
+        if not source.reader.is_sequential(tally.head):
             return _size(tally)
         if tally.head.compression not in ratios:
-            ratios[tally.head.compression] = _growth(tally, dataset.format.encoding)
+            ratios[tally.head.compression] = _inflation(tally, source.format.encoding)
         return _size(tally) / ratios[tally.head.compression]
 
     if not (parts := [part for part in parts if len(part.rows)]):
         return 0
     densities = [len(part.rows) / max(sum(map(stored_size, part.tallies)), 1) for part in parts]
-    rows = np.average(densities, weights=[part.places for part in parts]) * dataset.stored_bytes
+    rows = np.average(densities, weights=[part.places for part in parts]) * source.stored_bytes
     return max(round(float(f"{rows:.3g}")), sum(len(part.rows) for part in parts))
 
 
@@ -120,23 +121,23 @@ def _size(tally: Tally) -> int:
     return 0 if tally.offsets is None else int(tally.offsets[-1] - tally.offsets[0])
 
 
-def _growth(tally: Tally, encoding: str | None) -> float:
-    """How many bytes of content each of a file's first stored bytes gives."""
-    data, growth = storage.read(tally.file, 0, _PROBE_BYTES), 1.0
+def _inflation(tally: Tally, encoding: str | None) -> float:
+    """The ratio of uncompressed UTF-8 bytes to stored bytes, at the start of a file."""
+    data, ratio = storage.read(tally.file, 0, _PROBE_BYTES), 1.0
     if tally.head.compression is not None:
-        stored, taken, given = data, 0, 0
+        stored, consumed, produced = data, 0, 0
 
         def steps() -> Iterator[bytes]:
-            """Small ones, since the bytes of an unfinished block give nothing and must not count."""
-            nonlocal taken
+            """The steps are small, since the bytes of an unfinished block inflate to nothing and must not count."""
+            nonlocal consumed
             for start in range(0, len(stored), _PROBE_STEP):
-                taken = min(start + _PROBE_STEP, len(stored))
-                yield stored[start:taken]
+                consumed = min(start + _PROBE_STEP, len(stored))
+                yield stored[start:consumed]
 
         with contextlib.suppress(BrokenStream):
             for chunk in inflate(steps, tally.head.compression):
-                data = data if given else chunk
-                growth = (given := given + len(chunk)) / taken
+                data = data if produced else chunk
+                ratio = (produced := produced + len(chunk)) / consumed
     if encoding is not None and data:
-        growth *= len(data.decode(encoding, "replace").encode(errors="replace")) / len(data)
-    return growth or 1.0
+        ratio *= len(data.decode(encoding, "replace").encode(errors="replace")) / len(data)
+    return ratio or 1.0

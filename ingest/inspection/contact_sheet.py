@@ -19,7 +19,7 @@ _BOX_COLOURS = ("#ffe119", "#42d4f4", "#bfef45", "#ff8c42", "#ff7ad9", "#aaffc3"
 _SIDE, _SIDE_WITH_BOXES, _LARGEST_SIDE = 160, 320, 480
 _SHEET_WIDTH = 1280
 _LONGEST_TEXT = 200
-_MOST_TAGS = 100
+_MAX_TAGS = 100
 _FONT = ImageFont.load_default(13)
 
 
@@ -27,21 +27,21 @@ def draw_sheet(feature: str, pictures: Iterable[Picture]) -> tuple[Image.Image, 
     """The sheet, and how many images are on it."""
     shown = [replace(each, image=_reduced(each.image)) for each in pictures]
     images = [each.image for each in shown if isinstance(each.image, Image.Image)]
-    across = min(len(shown), math.ceil(math.sqrt(len(shown) * 1.5)))
-    least = _SIDE_WITH_BOXES if any(each.boxes for each in shown) else _SIDE
+    columns = min(len(shown), math.ceil(math.sqrt(len(shown) * 1.5)))
+    min_side = _SIDE_WITH_BOXES if any(each.boxes for each in shown) else _SIDE
     largest = max((max(image.size) for image in images), default=0)
-    side = max(least, min(largest, _SHEET_WIDTH // across))
+    side = max(min_side, min(largest, _SHEET_WIDTH // columns))
     height = max((_fitted_size(image, side)[1] for image in images), default=side)
     cell = side + _GAP, height + 4 + _LINE * max(len(each.captions) for each in shown) + _GAP
     top = 2 * _GAP + _LINE
-    sheet = Image.new("RGB", (_GAP + across * cell[0], top + math.ceil(len(shown) / across) * cell[1]), _PAPER)
+    sheet = Image.new("RGB", (_GAP + columns * cell[0], top + math.ceil(len(shown) / columns) * cell[1]), _PAPER)
     pen = ImageDraw.Draw(sheet)
     pen.font = _FONT
     _write(pen, (_GAP, _GAP), _title(feature, shown), sheet.width - 2 * _GAP)
     labels = dict.fromkeys(box.label for each in shown for box in each.boxes)
     colours = dict(zip(labels, itertools.cycle(_BOX_COLOURS)))
     for number, picture in enumerate(shown):
-        x, y = _GAP + number % across * cell[0], top + number // across * cell[1]
+        x, y = _GAP + number % columns * cell[0], top + number // columns * cell[1]
         pen.rectangle((x, y, x + side - 1, y + height - 1), _BLANK)
         if isinstance(picture.image, str):
             for line, text in enumerate(textwrap.wrap(picture.image, side // 7)[: height // _LINE]):
@@ -61,7 +61,7 @@ def _title(feature: str, pictures: list[Picture]) -> str:
 
 
 def _reduced(image: Image.Image | str) -> Image.Image | str:
-    """So that only one image at a time is held at its full size."""
+    """Shrink each image as it comes, so that only one at a time is held at its full size."""
     if isinstance(image, Image.Image):
         image = image.convert("RGBA")
         image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
@@ -74,7 +74,7 @@ def _fitted_size(image: Image.Image, side: int) -> tuple[int, int]:
 
 
 def _tile(image: Image.Image, boxes: list[Box], side: int, colours: dict[str, str]) -> Image.Image:
-    # Small images keep their pixels visible.
+    # Small images are enlarged without smoothing, so that their pixels stay visible.
     resampling = Image.Resampling.NEAREST if 2 * max(image.size) <= side else Image.Resampling.LANCZOS
     tile = image.resize(_fitted_size(image, side), resampling)
     pen = ImageDraw.Draw(tile)
@@ -84,7 +84,7 @@ def _tile(image: Image.Image, boxes: list[Box], side: int, colours: dict[str, st
         edges = [min(max(edge, 0), 1) * (size - 1) for edge, size in zip(box.edges, tile.size * 2, strict=True)]
         (left, right), (top, bottom) = sorted(edges[::2]), sorted(edges[1::2])
         pen.rectangle((left, top, right, bottom), outline=colours[box.label], width=2)
-        if len(tags) < _MOST_TAGS and (text := _fitted_text(pen, box.label, tile.width - 6)):
+        if len(tags) < _MAX_TAGS and (text := _fitted_text(pen, box.label, tile.width - 6)):
             width = pen.textlength(text) + 6
             x, y = min(left, tile.width - width), max(top - _LINE, 0)
             while any(abs(y - other_y) < _LINE and x < end and start < x + width for start, end, other_y, _, _ in tags):

@@ -54,7 +54,7 @@ def _mapping(name: str, document: Any, readers: dict[str, values.Reader]) -> Set
         if value is not None:
             settings[key] = readers[key](key, value)
         elif key == "quote":
-            settings[key] = None  # Alone among the settings, its default is not None.
+            settings[key] = None  # For this setting alone, None differs from the default: it turns quoting off.
         elif key == "comment":
             raise UsageError("comment has no value; put it in quotes, as in '#', or leave the line out")
     return settings
@@ -67,7 +67,7 @@ _KEYS: dict[str, values.Reader] = {
     "destination": values.text,
     **{
         option.name: option.read
-        for group in options.CONVERTING
+        for group in options.ALL
         if group not in (options.CSV, options.PROTO)
         for option in group.options
     },

@@ -4,14 +4,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from ingest.errors import DataError, reason_of
+from ingest.bad_row import BadRow
 from ingest.formats.base import Format
 from ingest.formats.csv.format import CsvFormat
 from ingest.inspection.findings import Findings
-from ingest.inspection.profiles import Profile, Span
-from ingest.inspection.suggestions import contents, suggest_schema
-from ingest.inspection.values import is_list, plain
-from ingest.inspection.verifying import Verification
+from ingest.inspection.profiles import MinMax, Profile
+from ingest.inspection.suggested_schema import contents, suggest_schema
+from ingest.inspection.values import is_list, json_values
+from ingest.inspection.verification import Verification
 from ingest.schema.documents import to_document
 from ingest.schema.dtypes import dtype_name
 
@@ -19,44 +19,44 @@ VERSION = 1
 
 
 def findings_document(findings: Findings) -> dict[str, Any]:
-    seen, stored = findings.seen, findings.columns.decoder(stored=True).schema.to_arrow()
+    summary, stored = findings.summary, findings.columns.decoder(stored=True).schema.to_arrow()
     return {
         "version": VERSION,
         "format": findings.columns.format.name,
         "csv": csv_options(findings.columns.format),
         "compression": findings.compressions,
-        "files": len(findings.dataset.files),
-        "bytes": findings.dataset.stored_bytes,
+        "files": len(findings.source.files),
+        "bytes": findings.source.stored_bytes,
         "rows": findings.rows,
         "rows_estimated": findings.is_estimate,
         "sampled": findings.sample_bytes is not None,
-        "rows_read": seen.rows,
-        "features": {field.name: _feature(field.type, seen.profiles[field.name]) for field in stored},
+        "rows_read": summary.rows,
+        "features": {field.name: _feature(field.type, summary.profiles[field.name]) for field in stored},
         "schema": _with_plain_bytes(to_document(suggest_schema(findings))),
-        "fault_count": seen.fault_count,
-        "faults": [_fault(fault) for fault in seen.faults],
+        "fault_count": summary.fault_count,
+        "faults": [_fault(fault) for fault in summary.faults],
     }
 
 
-def verdict_document(verification: Verification, faults: list[DataError]) -> dict[str, Any]:
+def verification_document(verification: Verification, faults: list[BadRow]) -> dict[str, Any]:
     return {
         "version": VERSION,
         "ok": not faults,
         "complete": verification.is_complete,
-        "files": len(verification.dataset.files),
-        "bytes": verification.dataset.stored_bytes,
+        "files": len(verification.source.files),
+        "bytes": verification.source.stored_bytes,
         "rows": verification.rows,
         "fault_count": len(faults),
         "faults": [_fault(fault) for fault in faults],
     }
 
 
-def _fault(fault: DataError) -> dict[str, Any]:
-    return {key: getattr(fault, key) for key in ("file", "offset", "line", "feature")} | {"reason": reason_of(fault)}
+def _fault(fault: BadRow) -> dict[str, Any]:
+    return {key: getattr(fault, key) for key in ("file", "offset", "line", "feature", "reason")}
 
 
 def csv_options(format: Format) -> dict[str, Any] | None:
-    """What was found or given, by the names of `Csv`'s options."""
+    """The CSV options that were found or given, under their names in `Csv`. None for any other format."""
     if not isinstance(format, CsvFormat):
         return None
     return {
@@ -68,7 +68,7 @@ def csv_options(format: Format) -> dict[str, Any] | None:
 
 
 def type_and_shape(kind: pa.DataType, profile: Profile) -> tuple[str, list[tuple[int, int] | None]]:
-    """The type of the single values, and the least and the most length along each axis."""
+    """The type of the single values, and the shortest and the longest length along each axis."""
     shape: list[tuple[int, int] | None] = []
     lengths = iter(profile.lengths)
     while True:
@@ -103,8 +103,8 @@ def _feature(kind: pa.DataType, profile: Profile) -> dict[str, Any]:
     }
 
 
-def _pair(span: Span | None) -> list[Any] | None:
-    return None if span is None else plain(pa.array(span, span[0].type))
+def _pair(span: MinMax | None) -> list[Any] | None:
+    return None if span is None else json_values(pa.array(span, span[0].type))
 
 
 def _with_plain_bytes(value: Any) -> Any:
@@ -113,4 +113,4 @@ def _with_plain_bytes(value: Any) -> Any:
         return {key: _with_plain_bytes(each) for key, each in value.items()}
     if isinstance(value, list):
         return [_with_plain_bytes(each) for each in value]
-    return plain(pa.array([value]))[0] if isinstance(value, bytes | float) else value
+    return json_values(pa.array([value]))[0] if isinstance(value, bytes | float) else value

@@ -1,4 +1,4 @@
-"""From what a column was seen to hold to the feature that a training job would ask for."""
+"""The schema that `inspect` suggests: for each column, the feature that a training job would ask for."""
 
 import contextlib
 import math
@@ -8,13 +8,13 @@ from typing import Any
 from ingest.errors import SchemaError
 from ingest.inspection.blobs import Blob
 from ingest.inspection.findings import Findings
-from ingest.inspection.profiles import Profile, Span
+from ingest.inspection.profiles import MinMax, Profile
 from ingest.schema.decoded import Image, Tensor
 from ingest.schema.features import Feature, Fixed, Ragged, Steps
 from ingest.schema.schema import Schema
 
-_FEWEST_ROWS = 5
-"""That lists are equally long in fewer rows says little."""
+_MIN_ROWS_FOR_SHAPE = 5
+"""Lists get a fixed shape only if they are equally long in at least this many rows."""
 
 
 def contents(profile: Profile) -> list[Blob]:
@@ -22,7 +22,7 @@ def contents(profile: Profile) -> list[Blob]:
     kinds = {blob.kind for blob in profile.blobs}
     # Some raw values pass for text or for a message by chance.
     if kinds <= {"bytes", "protobuf", "text"} and ("bytes" in kinds or len(kinds) > 1):
-        return [Blob("raw" if only(profile.sizes) else "bytes")]
+        return [Blob("raw" if _constant(profile.sizes) else "bytes")]
     found = []
     for kind in sorted(kinds):
         shapes, details = zip(*((blob.shape, blob.detail) for blob in profile.blobs if blob.kind == kind), strict=True)
@@ -31,17 +31,17 @@ def contents(profile: Profile) -> list[Blob]:
     return found
 
 
-def only(span: Span | None) -> int | None:
-    """The one length or size, where there is only one."""
-    return span[0].as_py() if span is not None and span[0] == span[1] else None
+def _constant(bounds: MinMax | None) -> int | None:
+    """The length or size that all values have, or None if it varies."""
+    return bounds[0].as_py() if bounds is not None and bounds[0] == bounds[1] else None
 
 
 def suggest_schema(findings: Findings) -> Schema:
     """The inferred schema, made as exact as the rows that were read allow. A given schema is kept as it is."""
     schema = findings.columns.schema
-    if not findings.dataset.is_inferred or not findings.seen.rows or findings.columns.foreign_file:
+    if not findings.source.is_inferred or not findings.summary.rows or findings.columns.unparsed_file:
         return schema
-    return Schema({name: _exact(schema[name], findings.seen.profiles[name]) for name in schema})
+    return Schema({name: _exact(schema[name], findings.summary.profiles[name]) for name in schema})
 
 
 def _exact(feature: Feature, profile: Profile) -> Feature:
@@ -57,7 +57,7 @@ def _exact_item(feature: Feature, profile: Profile, is_ever_absent: bool) -> Fea
         return feature
     if decoded := _decoded(profile, False, None):
         return replace(feature, dtype=decoded)
-    if (length := only(profile.lengths[-1])) and profile.rows - profile.absent >= _FEWEST_ROWS:
+    if (length := _constant(profile.lengths[-1])) and profile.rows - profile.absent >= _MIN_ROWS_FOR_SHAPE:
         return Fixed(feature.dtype, (length,), nullable=is_ever_absent, key=feature.key)
     return feature
 

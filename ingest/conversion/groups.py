@@ -1,4 +1,4 @@
-"""Cutting the input into groups, each of which becomes one part unless it inflates to more."""
+"""Cutting the input into groups. A group becomes one part, or several if it inflates to more than one part holds."""
 
 from collections.abc import Sequence
 
@@ -10,33 +10,34 @@ from ingest.sources.reader import Reader, read_head
 
 BLOCKS_PER_PART = 256
 _GROUPS_PER_WORKER = 2
-_MOST_FILES_IN_GROUP = 4096
+_MAX_FILES_IN_GROUP = 4096
 
 
 def plan_groups(engine: Engine, reader: Reader, files: Sequence[storage.File]) -> list[Group]:
+    """Small files are gathered and large plain ones are cut, so that each worker gets a few groups of like size."""
     block = reader.block_bytes
-    share = -(-sum(file.size for file in files) // (_GROUPS_PER_WORKER * engine.slots * block))
-    target = min(max(share, 1), BLOCKS_PER_PART) * block
+    blocks_for_each_group = -(-sum(file.size for file in files) // (_GROUPS_PER_WORKER * engine.slots * block))
+    group_bytes = min(max(blocks_for_each_group, 1), BLOCKS_PER_PART) * block
     heads = (
         Submitted(engine.submit(read_head, reader, file, about=file.url, waits=not file.store.is_local), 0, number)
         for number, file in enumerate(files)
-        if file.size > target
+        if file.size > group_bytes
     )
     to_cut = {each.note for each in in_order(engine, heads) if not reader.is_sequential(each.job.result())}
 
     groups: list[Group] = []
-    room = -1
+    room = -1  # The bytes that the last group can still take, or -1 if no file may join it.
     for number, file in enumerate(files):
         if number in to_cut:
-            blocks, count = -(-file.size // block), -(-file.size // target)
+            blocks, count = -(-file.size // block), -(-file.size // group_bytes)
             groups += [
                 Group(number, 1, n * blocks // count * block, (n + 1) * blocks // count * block) for n in range(count)
             ]
             room = -1
-        elif file.size <= room and groups[-1].files < _MOST_FILES_IN_GROUP:
+        elif file.size <= room and groups[-1].files < _MAX_FILES_IN_GROUP:
             groups[-1] = groups[-1]._replace(files=groups[-1].files + 1)
             room -= file.size
         else:
             groups.append(Group(number, 1))
-            room = target - file.size
+            room = group_bytes - file.size
     return groups

@@ -1,0 +1,40 @@
+"""`ingest run`: the conversion that a job file describes."""
+
+from typing import Annotated
+
+import typer
+
+from ingest.cli import job_file, options
+from ingest.cli.commands.convert import convert_and_report
+from ingest.cli.options import Settings, takes
+from ingest.errors import UsageError
+
+
+@takes(*options.ALL)
+def run(
+    context: typer.Context,
+    config: Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML job file; any URL.")],
+    settings: Settings,
+    source: Annotated[list[str] | None, typer.Option(metavar="SRC", help="Read this instead.")] = None,
+    destination: Annotated[str | None, typer.Option(metavar="DEST", help="Write here instead.")] = None,
+) -> None:
+    """Run the conversion that a job file describes. Flags override the file.
+
+    \b
+    A job file:
+      version: 1
+      source: s3://bucket/tfrecords/
+      destination: s3://bucket/parquet/
+      on_error: skip
+
+    \b
+    Examples:
+      ingest run job.yaml
+      ingest run job.yaml --destination /tmp/trial --workers 2
+    """
+    flags = settings | {key: value for key, value in (("source", source), ("destination", destination)) if value}
+    job = job_file.overridden(job_file.read_job(config, settings.get("storage_options")), flags)
+    for key in ("source", "destination"):
+        if not job.get(key):
+            raise UsageError(f"the job has no {key}; add `{key}: ...` to its file, or pass --{key}")
+    convert_and_report(job.pop("source"), job.pop("destination"), context.obj | job)
