@@ -6,8 +6,12 @@ Each peer gets all cores and the settings that its own guide recommends. A side 
 and one that turns a batch into its columns, by which the sides' values are compared.
 """
 
+import io
 import json
+import math
 import os
+import random
+import struct
 import sys
 import tempfile
 import time
@@ -17,6 +21,9 @@ import numpy as np
 
 DENSE, IDS = [f"dense_{i}" for i in range(13)], [f"id_{i}" for i in range(26)]
 NARROW = {"id": "int32", "label": "int32", **dict.fromkeys("abcd", "float32"), "city": "string", "note": "string"}
+BUCKETS = 1_000_003
+FOLDERS = {"crop": "jpeg", "stacked": "clicks", "hashed": "categories"}
+"""The workloads that read another's files in their own way."""
 
 
 def ingest_schema(workload):
@@ -27,7 +34,11 @@ def ingest_schema(workload):
         **dict.fromkeys(DENSE, ingest.Fixed("float32", default=0)),
         **dict.fromkeys(IDS, "int64"),
     }
+    dense = {"label": "int64", "dense": ingest.Stack(DENSE, "float32", default=0)}
     return {
+        "stacked": {**dense, "ids": ingest.Stack(IDS, "int64")},
+        "hashed": {**dense, "ids": ingest.Stack(IDS, ingest.Hashed(BUCKETS))},
+        "crop": {"label": "int64", "image": ingest.Image(size=(224, 224), crop=ingest.RandomCrop(), flip=True)},
         "tokens": {"tokens": ingest.Ragged("int64")},
         "raw": {"label": "int64", "img_raw": ingest.Raw("uint8", (128, 128, 3))},
         "jpeg": {"label": "int64", "image": ingest.Image(size=(224, 224))},
@@ -51,16 +62,20 @@ def arrow_columns(batch):
             yield pc.binary_length(column.cast(pa.string())).to_numpy() if is_text else column.drop_null().to_numpy()
 
 
-def ingest_side(workload, files, batch_size, engine="local", numpy=False):
+def matrix_columns(batch):
+    return [column for each in batch.values() for column in np.atleast_2d(np.asarray(each).T)]
+
+
+def ingest_side(workload, files, batch_size, engine="local", output=None):
     import ingest
 
     stream = ingest.stream(files, ingest_schema(workload), engine=engine, index=SCRATCH.name)
     stream = stream.batch(batch_size) if engine == "local" and IN_FILE_ORDER else stream.shuffle().batch(batch_size)
     if engine == "ray":
         ingest.stream(files[0], ingest_schema(workload), engine=engine).take(1).to_table()  # Starts Ray.
-    if numpy:
-        stream = stream.numpy()
-        return lambda: ((len(batch["label"]), batch) for batch in stream), dict.values
+    if output:
+        stream = getattr(stream, output)()
+        return lambda: ((len(batch["label"]), batch) for batch in stream), matrix_columns
     return lambda: ((batch.num_rows, batch) for batch in stream), arrow_columns
 
 
@@ -81,6 +96,21 @@ def tf_data(workload, files, batch_size):
         row = tf.io.parse_single_example(record, {"image": fixed([], tf.string), **label})
         return row["label"], tf.cast(tf.image.resize(tf.io.decode_jpeg(row["image"], channels=3), [224, 224]), tf.uint8)
 
+    def crop(record):
+        row = tf.io.parse_single_example(record, {"image": fixed([], tf.string), **label})
+        begin, size, _ = tf.image.sample_distorted_bounding_box(
+            tf.io.extract_jpeg_shape(row["image"]),
+            tf.zeros([0, 0, 4]),
+            area_range=(0.08, 1),
+            use_image_if_no_bounding_boxes=True,
+        )
+        image = tf.io.decode_and_crop_jpeg(row["image"], tf.concat([begin[:2], size[:2]], 0), channels=3)
+        return row["label"], tf.image.random_flip_left_right(tf.cast(tf.image.resize(image, [224, 224]), tf.uint8))
+
+    def hashed(records):
+        values = parse(clicks | dict.fromkeys(IDS, fixed([], tf.string)))(records)
+        return *values[: -len(IDS)], *(tf.strings.to_hash_bucket_fast(each, BUCKETS) for each in values[-len(IDS) :])
+
     def source(path):
         if workload in ("wide", "narrow"):
             return tf.data.TextLineDataset(path, buffer_size=1 << 20).skip(int(workload == "narrow"))
@@ -95,12 +125,14 @@ def tf_data(workload, files, batch_size):
     decode = {
         "tokens": parse({"tokens": tf.io.RaggedFeature(tf.int64)}),
         "raw": raw,
+        "hashed": hashed,
         "wide": lambda lines: tf.io.decode_csv(lines, [0.0] * 800),
         "narrow": lambda lines: tf.io.decode_csv(lines, [0, 0, 0.0, 0.0, 0.0, 0.0, "", ""]),
     }.get(workload, parse(clicks))
     rows = tf.data.Dataset.from_tensor_slices(files).interleave(source, cycle_length=len(files))
-    rows = rows if IN_FILE_ORDER else rows.shuffle(1000 if workload in ("raw", "jpeg") else 10_000, seed=0)
-    rows = rows.map(jpeg, auto).batch(batch_size) if workload == "jpeg" else rows.batch(batch_size).map(decode, auto)
+    rows = rows if IN_FILE_ORDER else rows.shuffle(1000 if workload in ("raw", "jpeg", "crop") else 10_000, seed=0)
+    per_image = {"jpeg": jpeg, "crop": crop}.get(workload)
+    rows = rows.map(per_image, auto).batch(batch_size) if per_image else rows.batch(batch_size).map(decode, auto)
     rows = rows.prefetch(auto)
     return lambda: ((batch[0].shape[0], batch) for batch in rows), columns
 
@@ -119,6 +151,77 @@ def ray_data(workload, files, batch_size):
     else:
         rows = ray.data.read_tfrecords(files)
     return lambda: ((b.num_rows, b) for b in rows.iter_batches(batch_size=batch_size, batch_format="pyarrow")), None
+
+
+def record_spans(path):
+    data, offset = Path(path).read_bytes(), 0
+    while offset < len(data):
+        size = struct.unpack_from("<Q", data, offset)[0] + 16
+        yield offset, size
+        offset += size
+
+
+def dali(workload, files, batch_size):
+    """Its CPU pipeline, which needs an index of the records and checks no checksums."""
+    from nvidia.dali import fn, pipeline_def, tfrecord
+
+    indexes, count = [Path(SCRATCH.name, f"{number}.index") for number in range(len(files))], 0
+    for path, index in zip(files, indexes, strict=True):
+        lines = [f"{offset} {size}\n" for offset, size in record_spans(path)]
+        index.write_text("".join(lines))
+        count += len(lines)
+
+    @pipeline_def(batch_size=batch_size, num_threads=len(os.sched_getaffinity(0)), device_id=None)
+    def images():
+        features = {
+            "image": tfrecord.FixedLenFeature((), tfrecord.string, ""),
+            "label": tfrecord.FixedLenFeature([1], tfrecord.int64, -1),
+        }
+        row = fn.readers.tfrecord(
+            path=files, index_path=list(map(str, indexes)), features=features, random_shuffle=True
+        )
+        image = fn.resize(fn.decoders.image_random_crop(row["image"]), size=(224, 224))
+        return fn.flip(image, horizontal=fn.random.coin_flip()), row["label"]
+
+    pipeline = images()
+    return lambda: ((len(pipeline.run()[0]), None) for _ in range(count // batch_size)), None
+
+
+def random_box(width, height):
+    """Left, top, right and bottom, from the distribution of torchvision's RandomResizedCrop."""
+    while True:
+        area, ratio = width * height * random.uniform(0.08, 1), (4 / 3) ** random.uniform(-1, 1)
+        across, down = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
+        if across <= width and down <= height:
+            left, top = random.randint(0, width - across), random.randint(0, height - down)
+            return left, top, left + across, top + down
+
+
+def data_loader(workload, files, batch_size):
+    """The Pillow calls that torchvision's transforms make. It neither parses the records nor checks their checksums."""
+    import torch
+    from PIL import Image
+
+    records = [(file, *span) for path in files for file in [os.open(path, os.O_RDONLY)] for span in record_spans(path)]
+
+    class Images(torch.utils.data.Dataset):
+        def __len__(self):
+            return len(records)
+
+        def __getitem__(self, index):
+            file, offset, size = records[index]
+            record = os.pread(file, size, offset)
+            image = Image.open(io.BytesIO(record[record.index(b"\xff\xd8\xff\xe0", 12) :])).convert("RGB")
+            image = image.crop(random_box(*image.size)).resize((224, 224), Image.Resampling.BILINEAR)
+            return np.array(image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if random.random() < 0.5 else image)
+
+    options = {
+        "num_workers": len(os.sched_getaffinity(0)),
+        "persistent_workers": True,
+        "multiprocessing_context": "fork",
+    }
+    loader = torch.utils.data.DataLoader(Images(), batch_size, shuffle=True, **options)
+    return lambda: ((len(batch), batch) for batch in loader), None
 
 
 def arrow_csv(workload, files, batch_size):
@@ -140,7 +243,10 @@ def polars_csv(workload, files, batch_size):
 SIDES = {
     "ingest": ingest_side,
     "ingest-ray": lambda *args: ingest_side(*args, engine="ray"),
-    "ingest-numpy": lambda *args: ingest_side(*args, numpy=True),
+    "ingest-numpy": lambda *args: ingest_side(*args, output="numpy"),
+    "ingest-torch": lambda *args: ingest_side(*args, output="torch"),
+    "DALI": dali,
+    "DataLoader": data_loader,
     "tf.data": tf_data,
     "Ray Data": ray_data,
     "pyarrow": arrow_csv,
@@ -167,7 +273,7 @@ def sums(epoch, columns, workload):
 
 if __name__ == "__main__":
     side, workload, folder, batch_size = sys.argv[1:5]
-    paths = sorted(map(str, Path(folder, workload).iterdir()))
+    paths = sorted(map(str, Path(folder, FOLDERS.get(workload, workload)).iterdir()))
     for path in paths:
         Path(path).read_bytes()
     epoch, columns = SIDES[side](workload, paths, int(batch_size))

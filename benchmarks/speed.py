@@ -3,7 +3,7 @@
     python benchmarks/speed.py DATA PEERS_PYTHON [--only clicks,wide] [--chart FILE]
 
 DATA is what workloads.py wrote. PEERS_PYTHON has what requirements/peers.txt lists.
-It fails if two sides deliver different values.
+It fails if two sides deliver different values. Of the other peers, only DALI and the DataLoader shuffle.
 """
 
 import argparse
@@ -39,11 +39,14 @@ CASES = [
     Case("clicks, file order", "clicks", 5, flags=("--file-order",)),
     Case("clicks, Ray engine", "clicks", 4, side="ingest-ray"),
     Case("clicks, NumPy batches of 32", "clicks", 3, 32, "ingest-numpy"),
+    Case("clicks, two Stacks to torch", "stacked", 7, side="ingest-torch"),
+    Case("26 Hashed texts to torch", "hashed", 5, side="ingest-torch"),
     Case("scrambled", "scrambled", 7),
     Case("gzip", "gzip", 4),
     Case("tokens", "tokens", 4, 256),
     Case("raw", "raw", 3, 64),
     Case("jpeg", "jpeg", 1.3, 64),
+    Case("crop", "crop", 1.25, 64, peers=("DALI", "DataLoader")),
     Case("wide", "wide", 3, peers=CSV_PEERS),
     Case("narrow", "narrow", 8, peers=CSV_PEERS),
 ]
@@ -58,6 +61,8 @@ def measure(python, side, case, data):
 
 
 def measure_peer(python, side, case, data):
+    if side == "DataLoader":  # PyTorch is installed beside ingest, for the cases that end in torch().
+        return measure(sys.executable, side, case, data)
     if side != "Ray Data" or case.peers == CSV_PEERS:
         return measure(python, side, case, data)
     with tempfile.TemporaryDirectory() as small:  # All of it would take Ray Data half an hour.
@@ -66,8 +71,8 @@ def measure_peer(python, side, case, data):
 
 
 def check_same_values(case, ours, theirs, side):
-    # JPEG decoders and resizers round in different ways.
-    tolerance = 0.02 if case.workload == "jpeg" else 1e-6
+    # JPEG decoders and resizers round in different ways, and each side draws its own crops.
+    tolerance = 0.02 if case.workload in ("jpeg", "crop") else 1e-6
     if theirs and (ours[0] != theirs[0] or not np.allclose(ours, theirs, rtol=tolerance, atol=0.01)):
         sys.exit(f"{case.title}: ingest delivers {ours}, but {side} delivers {theirs}")
 
@@ -106,10 +111,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("peers", type=os.path.abspath)
-    parser.add_argument("--only", default=",".join(workloads.WORKLOADS))
+    parser.add_argument("--only", default=",".join(case.workload for case in CASES))
     parser.add_argument("--chart")
     arguments = parser.parse_args()
-    print("| Workload | ingest, rows/s | First epoch | tf.data | Times tf.data | Target | Other peers, unshuffled |")
+    print("| Workload | ingest, rows/s | First epoch | tf.data | Times tf.data | Target | Other peers |")
     print("|---|--:|--:|--:|--:|--:|---|")
     ratios, tf_data = {}, {}
     for case in (case for case in CASES if case.workload in arguments.only.split(",")):

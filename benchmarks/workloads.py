@@ -8,6 +8,7 @@ files owe nothing to the code under test. The same arguments give the same data.
 clicks     400k rows: label, 13 floats, 26 ids; 5% of the floats absent
 scrambled  clicks with the keys in another order in each record, as C++ writes them
 gzip       clicks, gzip-compressed
+categories 200k rows: label, 13 floats, 26 texts of 8 characters
 tokens     60k rows: a list of 64..1024 token ids
 raw        6k rows: 128x128x3 raw bytes and a label
 jpeg       4k rows: a 500x375 JPEG and a label
@@ -85,6 +86,14 @@ def clicks(rng: np.random.Generator, rows: int, scramble: bool = False) -> Itera
         yield frame(example(features))
 
 
+def categories(rng: np.random.Generator, rows: int) -> Iterator[bytes]:
+    dense = rng.lognormal(size=(rows, 13)).tolist()
+    codes = (rng.integers(0, 10 ** (1 + np.arange(26) % 7), (rows, 26)) * 2654435761 % 2**32).tolist()
+    for row in range(rows):
+        features = [("label", ints(row % 2)), *((f"dense_{i}", floats(v)) for i, v in enumerate(dense[row]))]
+        yield frame(example(features + [(f"id_{i}", blobs(b"%08x" % v)) for i, v in enumerate(codes[row])]))
+
+
 def tokens(rng: np.random.Generator, rows: int) -> Iterator[bytes]:
     vocabulary = [varint(token) for token in range(50_000)]
     for _ in range(rows):
@@ -125,6 +134,7 @@ WORKLOADS = {
     "clicks": (clicks, 400_000, ".tfrecord"),
     "scrambled": (partial(clicks, scramble=True), 400_000, ".tfrecord"),
     "gzip": (clicks, 400_000, ".tfrecord.gz"),
+    "categories": (categories, 200_000, ".tfrecord"),
     "tokens": (tokens, 60_000, ".tfrecord"),
     "raw": (raw, 6_000, ".tfrecord"),
     "jpeg": (jpeg, 4_000, ".tfrecord"),
