@@ -35,6 +35,7 @@ lint: $(VENV)/lint-tools
 bench: $(VENV)/installed $(VENV)/bench-tools build/peers/installed build/workloads
 	"$(BIN)/python" benchmarks/speed.py build/workloads build/peers/bin/python --chart build/speed.png
 	"$(BIN)/python" benchmarks/serial_share.py build/workloads clicks raw --output torch
+	"$(BIN)/python" benchmarks/parquet.py build/workloads build/peers/bin/python --only speed,peers,mixing
 
 FUZZ_SECONDS ?= 600
 FUZZERS ?= $(basename $(notdir $(wildcard fuzz/*.cpp)))

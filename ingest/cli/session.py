@@ -13,6 +13,7 @@ from ingest.inspection.columns import Columns
 from ingest.runtime.workers import Workers
 from ingest.sources.error_policy import ErrorPolicy
 from ingest.sources.files import FileSource
+from ingest.sources.open_files import open_files
 from ingest.stats import Recorder
 
 
@@ -25,12 +26,12 @@ class Session:
 
 
 @contextlib.contextmanager
-def open_session(sources: list[str], settings: Settings) -> Iterator[Session]:
+def open_session(sources: list[str], settings: Settings, reports_damage: bool = False) -> Iterator[Session]:
     """The workers are threads unless the settings name an engine, so the quick commands never start Ray."""
     arguments = as_arguments(settings)
     workers = Workers(arguments.pop("engine", "local"), arguments.pop("workers", None))
     policy = ErrorPolicy(arguments.pop("on_error", "raise"), arguments.pop("max_errors", None))
-    source = FileSource(sources, **arguments)
+    source = open_files(sources, **arguments, allows_damage=reports_damage or policy.skips)
     with contextlib.closing(workers), contextlib.ExitStack() as stack:
         yield Session(source, functools.cache(lambda: stack.enter_context(workers.session(Recorder()))), policy)
 

@@ -6,14 +6,14 @@ from ingest import storage
 from ingest.conversion.manifest import Group
 from ingest.engine.pipeline import Submitted, in_order
 from ingest.engine.protocol import Engine
-from ingest.sources.reader import Reader, read_head
+from ingest.sources.extents import ExtentReader, read_head
 
 BLOCKS_PER_PART = 256
 _GROUPS_PER_WORKER = 2
 _MAX_FILES_IN_GROUP = 4096
 
 
-def plan_groups(engine: Engine, reader: Reader, files: Sequence[storage.File]) -> list[Group]:
+def plan_groups(engine: Engine, reader: ExtentReader, files: Sequence[storage.File]) -> list[Group]:
     """Small files are gathered and large plain ones are cut, so that each worker gets a few groups of like size."""
     block = reader.block_bytes
     blocks_for_each_group = -(-sum(file.size for file in files) // (_GROUPS_PER_WORKER * engine.slots * block))

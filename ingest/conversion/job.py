@@ -19,17 +19,19 @@ from ingest.conversion.output import Output
 from ingest.conversion.schedule import Schedule
 from ingest.conversion.summary import ConversionSummary
 from ingest.conversion.task import Setup
-from ingest.decode.decoder import Decoder
 from ingest.engine.protocol import Engine
 from ingest.errors import IngestWarning, StorageError, UsageError, printable
+from ingest.formats.parquet.converted import with_applied_features
+from ingest.formats.parquet.format import Parquet
 from ingest.limits import Limits
 from ingest.progress import Progress
 from ingest.runtime.workers import Workers
 from ingest.schema.schema import Schema, some_names
 from ingest.sources.error_policy import ErrorPolicy
 from ingest.sources.files import FileSource
+from ingest.sources.open_files import open_files
 from ingest.stats import Recorder
-from ingest.storage.output_names import MANIFEST, WORK
+from ingest.storage.output_names import CONVERTED_PART, MANIFEST, WORK
 from ingest.writing.parquet import parquet_file
 
 _WAY_OUT = (
@@ -52,6 +54,7 @@ def convert(
     index: str | os.PathLike[str] | None = None,
     split: str | None = None,
     limits: Limits | None = None,
+    partitions: bool | None = None,
 ) -> ConversionSummary:
     """Convert files to a folder of Parquet parts, whose names keep the input's order. `_SUCCESS` is written last.
 
@@ -69,10 +72,19 @@ def convert(
         raise UsageError("dest must be the path or URL of a folder")
     if not isinstance(overwrite, bool):
         raise UsageError(f"overwrite must be True or False, not {overwrite!r}")
-    source = FileSource(
-        src, schema, format=format, storage_options=storage_options, index=index, split=split, limits=limits
+    source = open_files(
+        src,
+        schema,
+        format=format,
+        storage_options=storage_options,
+        index=index,
+        split=split,
+        limits=limits,
+        partitions=partitions,
+        allows_damage=policy.skips,
     )
     output = Output(storage.Folder.at(dest, storage_options))
+    _check_is_apart(src, source, output.folder, storage_options)
     with contextlib.ExitStack() as stack:
         stack.callback(pool.close)
         get_engine = functools.cache(lambda: stack.enter_context(pool.session(recorder)))
@@ -95,6 +107,24 @@ def convert(
         skipped=skipped,
         seconds=time.monotonic() - began,
     )
+
+
+def _check_is_apart(
+    src: storage.Uri, source: FileSource, dest: storage.Folder, options: storage.Options | None
+) -> None:
+    """A listing leaves out a conversion's parts among files of other formats, but not among Parquet files."""
+    if not isinstance(source.format, Parquet):
+        return
+    inside = dest.url.rstrip("/") + "/"
+    named = (storage.Folder.at(each, options) for each in ([src] if isinstance(src, str | os.PathLike) else src))
+    reads_own_parts = any(
+        file.url.startswith(inside) and CONVERTED_PART.fullmatch(file.url[len(inside) :]) for file in source.files
+    )
+    if reads_own_parts or any(inside.startswith(folder.url.rstrip("/") + "/") for folder in named):
+        raise UsageError(
+            f"{printable(dest.url)} lies within the Parquet source, which would then hold each row twice; "
+            "choose a folder outside it"
+        )
 
 
 def _earlier_run(
@@ -166,8 +196,9 @@ def _run(
     engine: Callable[[], Engine],
 ) -> None:
     schema = source.schema(engine, read_all=True)
-    decoder = Decoder(source.format, schema, source.is_inferred)
-    setup = Setup(source.reader.for_new_pass(), decoder, policy, output.folder)
+    setup = Setup(
+        source.reader.for_new_pass(), source.decoder(engine), with_applied_features(schema), policy, output.folder
+    )
     for receipt in ledger.kept:
         for record in receipt.skipped:
             recorder.skipped(record)
@@ -186,7 +217,7 @@ def _run(
 def _write_empty_part(output: Output, manifest: Manifest, receipt: Receipt, schema: Schema) -> Receipt:
     """Readers need a file to find the schema in, even where there are no rows."""
     with output.folder.draft(manifest.part_name(0, 0), WORK) as draft:
-        with parquet_file(draft, schema.to_arrow()):
+        with parquet_file(draft, with_applied_features(schema)):
             pass
         drafted = draft.finish()
     output.commit(receipt := replace(receipt, size=drafted.size), drafted)
@@ -198,9 +229,11 @@ def _files(source: FileSource) -> list[list[Any]]:
 
 
 def _format_options(source: FileSource) -> Any:
-    options = {
+    options: dict[str, Any] = {
         "name": source.format.name,
         "framing": source.format.framing(),
         "values": source.format.inference_key(),
     }
+    if source.path_columns.features:
+        options["partitions"] = list(source.path_columns.features)
     return json.loads(json.dumps(options))  # It is compared with what a stored manifest holds, so tuples become lists.

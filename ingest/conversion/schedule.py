@@ -17,8 +17,8 @@ from ingest.errors import DataError
 from ingest.formats.rows import Head
 from ingest.plan.positions import ENDLESS
 from ingest.progress import Progress
+from ingest.sources.extents import Extent
 from ingest.sources.scan import is_right, settled, stored_bytes
-from ingest.sources.unsurveyed import Extent
 from ingest.stats import Recorder, Skipped
 
 _POLL_SECONDS = 0.005

@@ -14,10 +14,8 @@ from ingest.decode.in_steps import decode_in_steps
 from ingest.engine.protocol import KeptOnWorker
 from ingest.engine.threads import is_abandoned
 from ingest.errors import NotFoundError, StorageError, WorkerError, printable
-from ingest.formats.rows import EncodedRows
 from ingest.sources.error_policy import ErrorPolicy
-from ingest.sources.reader import Reader
-from ingest.sources.unsurveyed import Extent, Tally, load
+from ingest.sources.extents import Extent, ExtentReader, Tally
 from ingest.storage.output_names import MANIFEST, WORK
 from ingest.writing.parquet import parquet_file
 
@@ -26,8 +24,10 @@ from ingest.writing.parquet import parquet_file
 class Setup:
     """What all tasks of a job share."""
 
-    reader: Reader
+    reader: ExtentReader
     decoder: Decoder
+    schema: pa.Schema
+    """That of the parts."""
     policy: ErrorPolicy
     folder: storage.Folder
 
@@ -60,7 +60,7 @@ def write_part(setup: Setup, extents: Sequence[Extent], name: str) -> Written:
             "a URL such as s3://bucket/folder, or a folder that every node mounts at the same path"
         ) from None
     with draft:
-        with parquet_file(draft, setup.decoder.schema.to_arrow()) as add:
+        with parquet_file(draft, setup.schema) as add:
             add(first)
             del first
             for batch in batches:
@@ -76,13 +76,13 @@ def _batches(setup: Setup, written: Written) -> Iterator[pa.RecordBatch]:
     bytes_left = BLOCKS_PER_PART * reader.block_bytes
     ahead: storage.Pending[KeptOnWorker] | None = None
     while written.rest and bytes_left > 0:
-        loaded, ahead = ahead.result() if ahead else load(reader, written.rest, reader.piece_bytes), None
+        loaded, ahead = ahead.result() if ahead else reader.load(written.rest, reader.piece_bytes), None
         written.rest = loaded.summary.rest
         written.tallies += loaded.summary.tallies
         bytes_left -= sum(tally.stop - tally.start for tally in loaded.summary.tallies)
         if written.rest and bytes_left > 0 and not written.rest[0].file.store.is_local:
-            ahead = storage.Pending(load, reader, written.rest, reader.piece_bytes)
-        for batch, bad_rows in decode_in_steps(setup.decoder, EncodedRows(reader.format, [loaded.value])):
+            ahead = storage.Pending(reader.load, written.rest, reader.piece_bytes)
+        for batch, bad_rows in decode_in_steps(setup.decoder, reader.rows([loaded.value])):
             if is_abandoned():
                 raise WorkerError("the conversion was stopped")
             written.rows += batch.num_rows

@@ -18,7 +18,7 @@ from ingest.decode.columns import column_decoder, is_random
 from ingest.decode.values import ColumnDecoder, Seeds
 from ingest.errors import CorruptRecordError
 from ingest.formats.base import Format
-from ingest.formats.rows import EncodedRows
+from ingest.formats.rows import Rows
 from ingest.schema.arrays import record_batch, shaped_array
 from ingest.schema.decoded import Encoded
 from ingest.schema.features import Feature
@@ -57,7 +57,7 @@ class Decoder:
         decoded = sum(feature.decoded_bytes(record_bytes) for feature in self._decoded.values())
         return max(record_bytes, self._plain_bytes + decoded, 1)
 
-    def __call__(self, rows: EncodedRows, seeds: Seeds | None = None) -> tuple[pa.RecordBatch, dict[int, BadRow]]:
+    def __call__(self, rows: Rows, seeds: Seeds | None = None) -> tuple[pa.RecordBatch, dict[int, BadRow]]:
         """Return the good rows, and what is wrong with each of the others.
 
         Conversion and inspection have no epoch, and pass no `seeds`. Draws then follow each row's place in its file.
@@ -117,7 +117,7 @@ def _advice_for(feature: Feature) -> str:
     return start + if_absent + " if it may be absent, or " + any_number + " for any number"
 
 
-def _seeds_by_place(rows: EncodedRows) -> Seeds:
+def _seeds_by_place(rows: Rows) -> Seeds:
     """A number for each row from its file's name and its offset, which no choice of workers or tasks changes."""
     numbers = np.zeros(len(rows), np.int64)
     for row, (url, offset, _) in rows.locate(list(range(len(rows)))).items():

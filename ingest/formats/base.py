@@ -44,8 +44,8 @@ class Frames:
     """If not 0, the data ended too soon, and must be at least this long to go on."""
 
 
-Parser = Callable[[EncodedRows], tuple[pa.RecordBatch, dict[int, BadRow]]]
-"""Returns the good rows, and the bad ones by their index. It is pickled, and shared between threads."""
+Parser = Callable[[Any], tuple[pa.RecordBatch, dict[int, BadRow]]]
+"""Takes `Rows`. Returns the good ones, and the bad ones by their index. It is pickled, and shared between threads."""
 
 
 class FormatOptions(ABC):
@@ -61,16 +61,8 @@ class Format(ABC):
     limits: Limits
 
     name: ClassVar[str]
-    has_lines: ClassVar[bool] = False
     reads_stacks: ClassVar[bool] = False
     """Whether the parser writes a `Stack` as one matrix. Otherwise it is asked for each of the stack's columns."""
-    margins: ClassVar[tuple[int, int]] = (0, 0)
-    """How many bytes at the start and at the end of a span are framing, which parsers do not see."""
-
-    @property
-    def encoding(self) -> str | None:
-        """The files' text encoding, if they must be transcoded to UTF-8."""
-        return None
 
     @abstractmethod
     def framing(self) -> dict[str, Any]:
@@ -79,6 +71,28 @@ class Format(ABC):
     def inference_key(self) -> Any:
         """The further options that decide the inferred schema, as JSON data."""
         return self.name
+
+    @abstractmethod
+    def parser(self, schema: Schema, inferred: bool, closed: bool) -> Parser:
+        """A parser for `schema`, which holds the features as they are stored, before images and the like are decoded.
+
+        If the schema is `inferred`, a row that contradicts it is never skipped. If it is `closed`, a row with a feature
+        that the schema lacks contradicts it.
+        """
+
+
+@dataclass(frozen=True)
+class FramedFormat(Format):
+    """A format whose rows are records, each a range of a file's bytes. That is every format but Parquet."""
+
+    has_lines: ClassVar[bool] = False
+    margins: ClassVar[tuple[int, int]] = (0, 0)
+    """How many bytes at the start and at the end of a span are framing, which parsers do not see."""
+
+    @property
+    def encoding(self) -> str | None:
+        """The files' text encoding, if they must be transcoded to UTF-8."""
+        return None
 
     def read_head(self, peek: Callable[[int], bytes], url: str) -> Head:
         """`peek(n)` gives the file's first n uncompressed bytes."""
@@ -127,11 +141,3 @@ class Format(ABC):
     def adapt(self, schema: Schema, first_rows: Callable[[], EncodedRows]) -> Schema:
         """A user's schema, checked against this format and completed."""
         return schema
-
-    @abstractmethod
-    def parser(self, schema: Schema, inferred: bool, closed: bool) -> Parser:
-        """A parser for `schema`, which holds the features as they are stored, before images and the like are decoded.
-
-        If the schema is `inferred`, a row that contradicts it is never skipped. If it is `closed`, a row with a feature
-        that the schema lacks contradicts it.
-        """

@@ -10,6 +10,8 @@ from ingest.formats.base import Format, FormatOptions
 from ingest.formats.content import open_on_demand
 from ingest.formats.csv.discovery import discover
 from ingest.formats.csv.options import Csv
+from ingest.formats.parquet.footer import starts_as_parquet
+from ingest.formats.parquet.format import Parquet, is_named_as_parquet, is_parquet
 from ingest.formats.text import Text
 from ingest.formats.tfrecord.examples import Examples
 from ingest.formats.tfrecord.framing import Records
@@ -18,7 +20,13 @@ from ingest.native import tfrecord as kernel
 
 _HEAD_BYTES = 256 << 10
 _MOST_FILES = 32
-_NAMED: dict[str, type[Format] | Csv] = {"tfrecord": Examples, "records": Records, "csv": Csv(), "text": Text}
+_NAMED: dict[str, type[Format] | Csv] = {
+    "tfrecord": Examples,
+    "parquet": Parquet,
+    "records": Records,
+    "csv": Csv(),
+    "text": Text,
+}
 
 
 def resolve_format(option: Any, files: Sequence[storage.File], limits: Limits) -> Format:
@@ -37,11 +45,15 @@ def resolve_format(option: Any, files: Sequence[storage.File], limits: Limits) -
 
 def _detect(files: Sequence[storage.File]) -> str:
     for file in [file for file in files if file.size][:_MOST_FILES]:
-        content, _ = open_on_demand(file, None)
+        if is_named_as_parquet(file) and is_parquet(file):
+            return "parquet"
+        content, compression = open_on_demand(file, None)
         if not (head := content.peek(_HEAD_BYTES)):
             continue
         if kernel.find_record_header(head[:12], 0) == 0:
             return "tfrecord"
+        if starts_as_parquet(head) and compression is None:
+            return "parquet"
         reason = signatures.known_signature(head) or signatures.wide_encoding(head)
         if reason is None and _is_damaged_tfrecord(head, file.name):
             return "tfrecord"
@@ -50,6 +62,8 @@ def _detect(files: Sequence[storage.File]) -> str:
         if reason := reason or signatures.other_text(head):
             raise DataError(reason, file=file.url)
         return "csv"
+    if any(map(is_named_as_parquet, files)):
+        return "parquet"
     return "csv" if any(".csv" in file.name.lower() for file in files) else "tfrecord"
 
 

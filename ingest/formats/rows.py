@@ -1,4 +1,4 @@
-"""Rows that are framed but not yet parsed."""
+"""Rows that are loaded but not yet parsed."""
 
 import bisect
 import functools
@@ -85,8 +85,26 @@ class Piece:
         return cls(data, spans, damage, origins)
 
 
+class Rows(Protocol):
+    """Rows of any format, picked in any order from loaded pieces. Only their format's parser sees their values."""
+
+    def __len__(self) -> int: ...
+
+    @property
+    def mean_bytes(self) -> float: ...
+
+    def take(self, rows: NDArray[np.int64]) -> "Rows": ...
+
+    def damage(self) -> dict[int, str]: ...
+
+    def locate(self, rows: Sequence[int]) -> dict[int, tuple[str, int, int | None]]: ...
+
+    def places(self) -> tuple[list[str], NDArray[np.int64], NDArray[np.int64]]:
+        """Some URLs and, for each row, the index of its file's URL and its offset there."""
+
+
 class EncodedRows:
-    """Rows picked, in any order, from pieces whose rows are numbered one after another."""
+    """Records picked, in any order, from pieces whose rows are numbered one after another."""
 
     def __init__(self, format: Framing, pieces: Sequence[Piece], picks: NDArray[np.int64] | None = None) -> None:
         self._format, self._pieces = format, pieces
@@ -136,6 +154,16 @@ class EncodedRows:
         """For each row, its index in `origins()`."""
         firsts = [first + origin.first_row for first, piece in self._numbered() for origin in piece.origins]
         return np.searchsorted(firsts, self._picks, "right") - 1
+
+    def places(self) -> tuple[list[str], NDArray[np.int64], NDArray[np.int64]]:
+        order = np.argsort(self._picks)
+        picks, starts = self._picks[order], np.empty(len(self), np.int64)
+        bounds = itertools.pairwise(np.searchsorted(picks, self._firsts).tolist())
+        for (first, piece), (start, stop) in zip(self._numbered(), bounds, strict=True):
+            starts[order[start:stop]] = piece.spans[picks[start:stop] - first, 0]
+        origins, indexes = self.origins(), self.origin_indexes()
+        shifts = np.array([origin.offset - origin.start for origin in origins], np.int64)
+        return [origin.url for origin in origins], indexes, starts + shifts[indexes]
 
     def url(self, row: int) -> str:
         return self._find(row)[1].url

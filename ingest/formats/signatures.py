@@ -10,11 +10,11 @@ from ingest import advice
 _UNPACK = "unpack it first"
 _RECOMPRESS = "unpack it, or compress it with gzip or zstd"
 _EXPORT = "save the sheet as CSV"
-_OTHER = "ingest reads TFRecord, CSV and text"
-_PICTURE = "ingest reads pictures from inside TFRecord files"
+_OTHER = "ingest reads TFRecord, Parquet, CSV and text"
+_PICTURE = "ingest reads pictures from inside TFRecord and Parquet files"
 
 _SIGNATURES = [
-    (rb"PAR1[\x00-\x1f]", "a Parquet file", "read it with pyarrow.parquet"),
+    (rb"PAR1[\x00-\x1f]", "a Parquet file", "read it apart from files of other formats, and unpacked if it was packed"),
     (rb"ARROW1\0|\xff\xff\xff\xff..\0\0", "an Arrow file", "read it with pyarrow.ipc"),
     (rb"PK\x03\x04.{0,2000}?(xl/|\[Content_Types]\.xml)", "an Excel workbook (a zip archive)", _EXPORT),
     (rb"PK\x03\x04.{0,200}?opendocument\.spreadsheet", "an OpenDocument spreadsheet (a zip archive)", _EXPORT),

@@ -15,7 +15,7 @@ from ingest import advice
 from ingest.bad_row import BadRow
 from ingest.errors import DataError, SchemaError
 from ingest.formats import signatures
-from ingest.formats.base import Format, Frames, Parser
+from ingest.formats.base import FramedFormat, Frames, Parser
 from ingest.formats.rows import EncodedRows, Head
 from ingest.limits import Limits
 from ingest.native import csv as kernel
@@ -58,7 +58,7 @@ def text_start(head: bytes, url: str) -> int:
 
 
 @dataclass(frozen=True)
-class Lines(Format):
+class Lines(FramedFormat):
     """Rows that end at line breaks."""
 
     has_lines = True

@@ -8,15 +8,17 @@ from ingest.bad_row import BadRow
 from ingest.decode.decoder import Decoder
 from ingest.decode.in_steps import decode_in_steps
 from ingest.engine.protocol import Engine
-from ingest.formats.rows import EncodedRows
+from ingest.formats.rows import EncodedRows, Rows
 from ingest.inspection.columns import Columns, find_columns
 from ingest.inspection.profiles import Profile, profile
 from ingest.inspection.sample import estimate_rows, is_small, take_sample
 from ingest.progress import Progress
+from ingest.sources.extents import Tally
 from ingest.sources.files import FileSource
 from ingest.sources.inference import infer_from, infer_from_all
+from ingest.sources.parquet.source import ParquetSource
+from ingest.sources.records import RecordSource
 from ingest.sources.scan import stored_bytes, sweep_files
-from ingest.sources.unsurveyed import Tally
 
 _MAX_FAULTS = 100
 
@@ -53,11 +55,18 @@ class Findings:
 
 
 def inspect(engine: Engine, source: FileSource, patterns: Sequence[str], read_all: bool) -> Findings:
-    return (_of_all if read_all or is_small(source) else _of_sample)(engine, source, patterns)
+    if isinstance(source, ParquetSource) and not source.catalog.schemas:
+        source.check_footers()  # Without a single footer, there is nothing to say but why.
+    if read_all or is_small(source):
+        return _of_all(engine, source, patterns)
+    if isinstance(source, ParquetSource):
+        return _of_parquet_sample(source, patterns)
+    assert isinstance(source, RecordSource)
+    return _of_sample(engine, source, patterns)
 
 
 def _of_all(engine: Engine, source: FileSource, patterns: Sequence[str]) -> Findings:
-    columns = find_columns(source, lambda: infer_from_all(engine, source.reader, source.files)).chosen(patterns)
+    columns = find_columns(source, lambda each: infer_from_all(engine, each.reader, each.files)).chosen(patterns)
     decoder = columns.decoder(stored=True)
     summary, compressions = _empty_summary(decoder), set()
     with Progress("Inspecting", source.stored_bytes) as progress:
@@ -68,9 +77,9 @@ def _of_all(engine: Engine, source: FileSource, patterns: Sequence[str]) -> Find
     return Findings(source, columns, summary, sorted(compressions), summary.rows)
 
 
-def _of_sample(engine: Engine, source: FileSource, patterns: Sequence[str]) -> Findings:
+def _of_sample(engine: Engine, source: RecordSource, patterns: Sequence[str]) -> Findings:
     parts = take_sample(engine, source)
-    columns = find_columns(source, lambda: infer_from(source.format, (part.rows for part in parts))).chosen(patterns)
+    columns = find_columns(source, lambda _: infer_from(source.format, (part.rows for part in parts))).chosen(patterns)
     decoder = columns.decoder(stored=True)
     summary = _empty_summary(decoder)
     # The parts are decoded together, since each batch costs time for each of its columns.
@@ -85,7 +94,18 @@ def _of_sample(engine: Engine, source: FileSource, patterns: Sequence[str]) -> F
     return Findings(source, columns, summary, sorted(compressions), total, indexed_rows is None, size)
 
 
-def _summarise(decoder: Decoder, summary: Summary | None, rows: EncodedRows) -> Summary:
+def _of_parquet_sample(source: ParquetSource, patterns: Sequence[str]) -> Findings:
+    columns = Columns(source, source.format, source.known_schema).chosen(patterns)
+    decoder = columns.decoder(stored=True)
+    summary, size, tallies = _empty_summary(decoder), 0, list[Tally]()
+    for rows, found in source.sample():
+        summary.add(_summarise(decoder, None, rows))
+        size, tallies = size + int(rows.mean_bytes * len(rows)), tallies + found
+    rows_in_footers = source.known_blocks.total_rows - len(source.catalog.damage)
+    return Findings(source, columns, summary, sorted(_compressions(tallies)), rows_in_footers, False, size)
+
+
+def _summarise(decoder: Decoder, summary: Summary | None, rows: Rows) -> Summary:
     summary = summary or Summary()
     for batch, faults in decode_in_steps(decoder, rows):
         profiles = dict(zip(batch.schema.names, map(profile, batch.columns), strict=True))

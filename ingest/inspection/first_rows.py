@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +12,14 @@ from ingest.decode.decoder import Decoder
 from ingest.decode.in_steps import decode_in_steps
 from ingest.engine.protocol import Engine
 from ingest.errors import SchemaError
-from ingest.formats.rows import EncodedRows
+from ingest.formats.rows import Rows
 from ingest.inspection.columns import Columns, find_columns
-from ingest.inspection.sample import BLOCK_BYTES, OnDemandReader, is_small, take_sample
+from ingest.inspection.sample import BLOCK_BYTES, is_small, take_sample
 from ingest.sources.error_policy import ErrorPolicy
+from ingest.sources.extents import Extent
 from ingest.sources.files import FileSource
 from ingest.sources.inference import Inferred, infer_from, infer_from_all
-from ingest.sources.unsurveyed import Extent, load
+from ingest.sources.records import RecordSource
 from ingest.stats import Recorder
 
 _MAX_KEPT_PIECES = 16
@@ -29,14 +31,13 @@ class FirstRows:
     def __init__(self, source: FileSource, count: int) -> None:
         self._dataset, self._count = source, count
         self._unread = _pieces(source)
-        self._kept: list[EncodedRows] | None = []
+        self._kept: list[Rows] | None = []
         """The pieces taken from `_unread`, or None if they were too many to keep."""
 
     def columns(self, engine: Engine) -> Columns:
         """The columns of these rows and, as far as a sample can tell, of all the others."""
-        source = self._dataset
 
-        def infer() -> Inferred:
+        def infer(source: RecordSource) -> Inferred:
             # If a later file contradicts the first, the first rows are still shown, with their own columns.
             with contextlib.suppress(SchemaError):
                 if is_small(source):
@@ -45,7 +46,7 @@ class FirstRows:
                 return infer_from(source.format, itertools.chain(self._enough_pieces(), sample))
             return infer_from(source.format, self._enough_pieces())
 
-        return find_columns(source, infer)
+        return find_columns(self._dataset, infer)
 
     def batches(self, decoder: Decoder, policy: ErrorPolicy) -> Iterator[pa.RecordBatch]:
         """The first `count` good rows. The rows before a bad one come before its error."""
@@ -65,9 +66,9 @@ class FirstRows:
                     yield batch
                 start = stop
 
-    def _enough_pieces(self) -> Iterator[EncodedRows]:
+    def _enough_pieces(self) -> Iterator[Any]:
         self._unread, self._kept = _pieces(self._dataset), None
-        kept, row_count = list[EncodedRows](), 0
+        kept, row_count = list[Rows](), 0
         for rows in self._unread:
             yield rows
             if len(kept) <= _MAX_KEPT_PIECES:
@@ -77,15 +78,16 @@ class FirstRows:
         self._kept = kept if len(kept) <= _MAX_KEPT_PIECES else None
 
 
-def _pieces(source: FileSource) -> Iterator[EncodedRows]:
+def _pieces(source: FileSource) -> Iterator[Rows]:
     """The source's rows in pieces that start small and grow. Unlike a stream, it reads nothing ahead."""
-    reader, loaded_bytes = OnDemandReader(source.format, BLOCK_BYTES), 0
+    reader, loaded_bytes = source.reader.on_demand(BLOCK_BYTES), 0
     try:
         for file in source.files:
             extents = [Extent(file)]
             while extents:
-                loaded = load(reader, extents, min(max(loaded_bytes, BLOCK_BYTES), source.reader.piece_bytes))
-                extents, loaded_bytes = loaded.summary.rest, loaded_bytes + len(loaded.value.data)
-                yield EncodedRows(source.format, [loaded.value])
+                loaded = reader.load(extents, min(max(loaded_bytes, BLOCK_BYTES), source.reader.piece_bytes))
+                extents, rows = loaded.summary.rest, reader.rows([loaded.value])
+                loaded_bytes += int(rows.mean_bytes * len(rows))
+                yield rows
     finally:
         reader.end_pass()

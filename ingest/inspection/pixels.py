@@ -13,7 +13,7 @@ from ingest.inspection.blobs import recognise
 from ingest.inspection.values import is_list, shape_text
 from ingest.limits import Limits
 from ingest.schema.decoded import Image, Tensor
-from ingest.schema.dtypes import is_bytes_or_text
+from ingest.schema.dtypes import is_bytes_or_text, is_file_struct
 from ingest.schema.features import Feature
 from ingest.schema.variable import is_variable_tensor
 
@@ -38,6 +38,8 @@ def as_image(value: pa.Scalar, shape: tuple[int, ...] | None, dtype: str | None,
         return from_numbers(_numbers(value.values), shape)
     if is_list(kind) and len(value):
         return as_image(value[0], shape, dtype, limits)
+    if is_file_struct(kind):
+        return as_image(value["bytes"], shape, dtype, limits)
     if is_bytes_or_text(kind):
         return _from_bytes(value.as_buffer().to_pybytes(), shape, dtype, limits)
     raise NoImage("it is empty" if is_list(kind) else f"it holds one {kind}")

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ingest.formats.parquet.features import bytes_of_file
 from ingest.inspection.blobs import Blob, recognise
 from ingest.inspection.values import brief, is_list, json_values
 from ingest.schema.dtypes import is_bytes_or_text
@@ -65,6 +66,7 @@ def profile(column: pa.Array) -> Profile:
             lengths.append(_min_max(values.value_lengths()))
         values = values.flatten()
         absent_items += values.null_count
+    values = bytes_of_file(values)
     kind = values.type
     values = values.cast(pa.float32()) if pa.types.is_float16(kind) else values
     is_ordered = (pa.types.is_primitive(kind) and not pa.types.is_null(kind)) or pa.types.is_decimal(kind)

@@ -2,20 +2,20 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ingest import storage
 from ingest.engine.protocol import Engine
-from ingest.formats.base import Format
+from ingest.formats.base import FramedFormat
 from ingest.formats.compression import BrokenStream, inflate
-from ingest.formats.content import Content, open_on_demand
-from ingest.formats.rows import EncodedRows, Head, Piece
+from ingest.formats.rows import EncodedRows, Piece
+from ingest.sources.extents import Extent, Tally, read_head
 from ingest.sources.files import FileSource
 from ingest.sources.inference import sample_places
-from ingest.sources.reader import Reader, read_head
-from ingest.sources.unsurveyed import Extent, Tally, load
+from ingest.sources.reader import Reader
+from ingest.sources.records import RecordSource
 
 BLOCK_BYTES = 128 << 10
 _SMALL_BYTES = 8_000_000
@@ -24,16 +24,6 @@ _REMOTE_PLACES = 8  # Each remote read takes more than its block, to save round 
 _MAX_SAMPLE_BYTES = 3 << 20
 _PROBE_BYTES = 256 << 10
 _PROBE_STEP = 2 << 10
-
-
-class OnDemandReader(Reader):
-    """Unlike a stream's reader, it fetches no more of a compressed file than it inflates."""
-
-    def open(self, file: storage.File, stored: bytes = b"") -> tuple[Content, Head]:
-        if stored:
-            return super().open(file, stored)
-        content, compression = open_on_demand(file, self.format.encoding, self.format.limits.decompressed_bytes)
-        return content, replace(self.format.read_head(content.peek, file.url), compression=compression)
 
 
 @dataclass(frozen=True)
@@ -62,7 +52,7 @@ def is_small(source: FileSource) -> bool:
     return source.stored_bytes <= _SMALL_BYTES
 
 
-def take_sample(engine: Engine, source: FileSource) -> list[Part]:
+def take_sample(engine: Engine, source: RecordSource) -> list[Part]:
     format, files = source.format, source.files
     max_places = _PLACES if all(file.store.is_local for file in files) else _REMOTE_PLACES
     first = [part for place in sample_places(files, BLOCK_BYTES, 1) for part in _read_place(format, *place)]
@@ -77,11 +67,11 @@ def take_sample(engine: Engine, source: FileSource) -> list[Part]:
     return first * reuses_first + [part for job in jobs for part in job.result()]
 
 
-def _read_place(format: Format, files: Sequence[storage.File], offsets: list[int]) -> list[Part]:
-    reader = OnDemandReader(format, BLOCK_BYTES)
+def _read_place(format: FramedFormat, files: Sequence[storage.File], offsets: list[int]) -> list[Part]:
+    reader = Reader(format, BLOCK_BYTES).on_demand(BLOCK_BYTES)
 
     def part(extents: list[Extent], places: int) -> Part:
-        loaded = load(reader, extents, places * BLOCK_BYTES)
+        loaded = reader.load(extents, places * BLOCK_BYTES)
         reader.end_pass()
         return Part(EncodedRows(format, [loaded.value]), loaded.value, loaded.summary.tallies, places)
 
@@ -97,7 +87,7 @@ def _read_place(format: Format, files: Sequence[storage.File], offsets: list[int
     return parts if is_cut and len(kept) == len(parts) - 1 else kept
 
 
-def estimate_rows(source: FileSource, parts: Sequence[Part]) -> int:
+def estimate_rows(source: RecordSource, parts: Sequence[Part]) -> int:
     """The stored bytes times the mean rows per stored byte, rounded to three significant digits."""
     ratios: dict[str | None, float] = {}
 

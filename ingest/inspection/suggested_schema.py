@@ -11,6 +11,7 @@ from ingest.inspection.findings import Findings
 from ingest.inspection.profiles import MinMax, Profile
 from ingest.schema.decoded import Image, Tensor
 from ingest.schema.features import Feature, Fixed, Ragged, Steps
+from ingest.schema.nested import Nested
 from ingest.schema.schema import Schema
 
 _MIN_ROWS_FOR_SHAPE = 5
@@ -53,6 +54,9 @@ def _exact(feature: Feature, profile: Profile) -> Feature:
 def _exact_item(feature: Feature, profile: Profile, is_ever_absent: bool) -> Feature:
     if isinstance(feature, Fixed) and feature.default is None:
         return _decoded(profile, is_ever_absent, feature.key) or replace(feature, nullable=is_ever_absent)
+    if isinstance(feature, Nested) and (decoded := _decoded(profile, is_ever_absent, feature.key)):
+        # Hugging Face's images are structs, alone or in a list.
+        return Ragged(_decoded(profile, False, None)) if profile.lengths else decoded
     if not isinstance(feature, Ragged):
         return feature
     if decoded := _decoded(profile, False, None):

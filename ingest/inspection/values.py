@@ -14,7 +14,7 @@ import pyarrow as pa
 from ingest.errors import printable
 from ingest.inspection.blobs import recognise
 from ingest.progress import readable_size
-from ingest.schema.dtypes import is_bytes_or_text, is_text
+from ingest.schema.dtypes import is_text
 from ingest.schema.variable import is_variable_tensor
 
 _MAX_ITEMS = 12
@@ -24,6 +24,10 @@ _LONGEST_NUMBER = 12
 
 def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def _is_bytes(kind: pa.DataType) -> bool:
+    return kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(kind)
 
 
 def json_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
@@ -60,7 +64,7 @@ def json_values(array: pa.Array) -> list[Any]:
         return array.cast(pa.string()).to_pylist()
     if pa.types.is_floating(kind):
         return [each if each is None or math.isfinite(each) else json.dumps(each) for each in array.to_pylist()]
-    if is_bytes_or_text(kind) and not is_text(kind):
+    if _is_bytes(kind):
         return [each if each is None else {"base64": base64.b64encode(each).decode()} for each in array.to_pylist()]
     return array.to_pylist()
 
@@ -95,9 +99,9 @@ def brief(value: pa.Scalar) -> str:
     if pa.types.is_struct(kind):
         fields = (f"{printable(name)}: {brief(each)}" for name, each in value.items() if each.is_valid)
         return f"{{{', '.join(fields)}}}"
-    if is_text(kind):
+    if is_text(kind) or pa.types.is_string_view(kind):
         return _quoted(value.as_py())
-    if is_bytes_or_text(kind):
+    if _is_bytes(kind):
         return _brief_bytes(value.as_py())
     if pa.types.is_floating(kind):
         number = value.as_py()

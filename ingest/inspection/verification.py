@@ -9,7 +9,7 @@ from ingest.decode.decoder import Decoder
 from ingest.decode.in_steps import decode_in_steps
 from ingest.engine.protocol import Engine
 from ingest.errors import SchemaError, reason_of
-from ingest.formats.rows import EncodedRows
+from ingest.formats.rows import Rows
 from ingest.formats.tfrecord.framing import TFRecord
 from ingest.inspection.columns import unparsed
 from ingest.progress import Progress
@@ -29,7 +29,8 @@ class Verification:
         """Yield each fault, in file order, and update the totals on the way."""
         source = self.source
         try:
-            decoder = Decoder(source.format, source.schema(lambda: engine, read_all=True), source.is_inferred)
+            source.schema(lambda: engine, read_all=True)
+            decoder = source.decoder(lambda: engine)
         except SchemaError as error:
             if not isinstance(source.format, TFRecord):
                 raise
@@ -50,7 +51,7 @@ class Verification:
         self.is_complete = True
 
 
-def _check(decoder: Decoder, found: tuple[int, list[BadRow]] | None, rows: EncodedRows) -> tuple[int, list[BadRow]]:
+def _check(decoder: Decoder, found: tuple[int, list[BadRow]] | None, rows: Rows) -> tuple[int, list[BadRow]]:
     count, faults = found or (0, [])
     for batch, more in decode_in_steps(decoder, rows):
         count += batch.num_rows

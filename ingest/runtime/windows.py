@@ -19,7 +19,7 @@ from ingest.engine.pipeline import merged
 from ingest.engine.protocol import Engine, KeptOnWorker
 from ingest.plan.blocks import Blocks
 from ingest.plan.hashing import permutation
-from ingest.plan.order import WindowPlan, plan_epoch, window_in_file_order
+from ingest.plan.order import WindowPlan, plan_epoch
 from ingest.plan.positions import Wanted, part
 from ingest.runtime.budget import Budget
 from ingest.runtime.request import Order
@@ -167,14 +167,15 @@ class PlannedWindows(Windows):
     def _plan_next(self, wanted: Wanted, budget: Budget) -> None:
         blocks, loader, position = self._blocks, self._loader, int(wanted(self._planned_to)[0])
         if self._order.shuffle is None:
-            plan = window_in_file_order(blocks, position, min(loader.piece_bytes, budget.task_bytes))
+            plan = loader.window_in_file_order(blocks, position, budget.task_bytes)
         else:
             plan = self._shuffled_window_at(position)
         self._planned_to, sizes = plan.positions.stop, blocks.sizes[plan.blocks]
         window = Window(plan.positions, int(sizes.sum()), "", unused_rows=plan.unused)
         if plan.key is None:
             window.block_rows, window.block_sizes = blocks.rows[plan.blocks], sizes
-        loads = deque(loader.loads(plan.blocks, merged(self._engine, window.size // loader.piece_bytes)))
+        most_merged = merged(self._engine, window.size // loader.piece_bytes)
+        loads = deque(loader.loads(plan.blocks, most_merged, plan.key is not None))
         urls = list(dict.fromkeys(url for load in loads for url in load.urls)) or [self._order.source.describe()]
         window.about = ", ".join(urls[:3]) + (f" and {len(urls) - 3} more files" if len(urls) > 3 else "")
         epoch, pieces = self._tiny.get((self._order.source, self._order.names), (None, []))

@@ -2,9 +2,10 @@
 
 import pyarrow as pa
 
+from ingest.errors import SchemaError
 from ingest.schema.decoded import Tensor
 from ingest.schema.features import Feature, Fixed, Ragged, Steps
-from ingest.schema.nested import Nested, is_list, is_nested
+from ingest.schema.nested import Nested, description, is_list, is_nested
 from ingest.schema.variable import is_variable_tensor, values_and_rank
 
 # A list of numbers may be a feature or a feature list. This metadata on its field says which.
@@ -23,6 +24,14 @@ def feature_of(field: pa.Field | pa.DataType) -> Feature:
     """The feature whose column can be cast to `field`."""
     if isinstance(field, pa.DataType):
         field = pa.field("", field, nullable=pa.types.is_null(field))
+    try:
+        return _simplest_feature(field)
+    except SchemaError:
+        description(field.type)  # It raises for a type that no file can hold.
+        return Nested(field.type)
+
+
+def _simplest_feature(field: pa.Field) -> Feature:
     kind, shape = field.type, list[int]()
     if is_nested(kind):
         return Nested(kind)
@@ -36,6 +45,8 @@ def feature_of(field: pa.Field | pa.DataType) -> Feature:
         return Steps(item)
     if isinstance(kind, pa.FixedShapeTensorType):
         kind, shape = kind.value_type, kind.shape
+    elif isinstance(kind, pa.BaseExtensionType):
+        return feature_of(field.with_type(kind.storage_type))
     while pa.types.is_fixed_size_list(kind):
         kind, shape = kind.value_type, [*shape, kind.list_size]
     return Fixed(kind.value_type if pa.types.is_dictionary(kind) else kind, tuple(shape), nullable=field.nullable)

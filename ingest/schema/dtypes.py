@@ -47,8 +47,10 @@ def dtype_name(dtype: Any) -> str:
 def arrow_type(name: str) -> pa.DataType:
     if zoned := re.fullmatch(r"timestamp\[(\w+), *tz=(.+)]", name):
         return pa.timestamp(zoned[1], zoned[2])
-    if decimal := re.fullmatch(r"decimal(?:128)?\((\d+), *(\d+)\)", name):
-        return pa.decimal128(int(decimal[1]), int(decimal[2]))
+    if decimal := re.fullmatch(r"decimal(32|64|128|256)?\((\d+), *(\d+)\)", name):
+        return getattr(pa, f"decimal{decimal[1] or 128}")(int(decimal[2]), int(decimal[3]))
+    if sized := re.fullmatch(r"fixed_size_binary\[(\d{1,9})]", name):
+        return pa.binary(int(sized[1]))
     return pa.type_for_alias(_SPELLINGS.get(name.lower(), name.lower()))
 
 
@@ -58,6 +60,11 @@ def is_text(kind: pa.DataType) -> bool:
 
 def is_bytes_or_text(kind: pa.DataType) -> bool:
     return is_text(kind) or pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
+
+
+def is_file_struct(kind: pa.DataType) -> bool:
+    """Hugging Face stores an image, a sound or any other file as a struct of its `bytes` and its `path`."""
+    return pa.types.is_struct(kind) and sorted(field.name for field in kind) == ["bytes", "path"]
 
 
 def shaped(kind: pa.DataType, shape: tuple[int, ...]) -> pa.DataType:

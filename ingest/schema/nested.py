@@ -1,4 +1,4 @@
-"""Columns of structs and maps, which `Proto` gives."""
+"""Columns of structs, maps and deep lists, which `Proto` and Parquet give."""
 
 import functools
 from dataclasses import KW_ONLY, dataclass
@@ -42,12 +42,19 @@ def is_nested(kind: pa.DataType) -> bool:
 
 
 def description(kind: pa.DataType) -> Any:
-    """A value type's name, `{struct: {name: type, ...}}`, `{list: type}` or `{map: [key type, value type]}`."""
+    """A value type's name, `{struct: {name: type, ...}}`, `{list: type}` or `{map: [key type, value type]}`.
+
+    It tells what the values are, but not how Arrow lays them out: every kind of list is just a list.
+    """
+    if isinstance(kind, pa.BaseExtensionType):
+        return description(kind.storage_type)
+    if pa.types.is_dictionary(kind):
+        return description(kind.value_type)
     if pa.types.is_struct(kind):
         return {"struct": {field.name: description(field.type) for field in kind}}
     if pa.types.is_map(kind):
         return {"map": [description(kind.key_type), description(kind.item_type)]}
-    return {"list": description(kind.value_type)} if is_list(kind) else dtype_name(kind)
+    return {"list": description(kind.value_type)} if pa.types.is_nested(kind) else dtype_name(kind)
 
 
 def _described(whole: Any) -> pa.DataType:

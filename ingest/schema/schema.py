@@ -85,6 +85,13 @@ def given_arrow(schema: Schema) -> pa.Schema | None:
     return schema._given_arrow
 
 
+def with_features(schema: Schema, features: Mapping[str, Feature]) -> Schema:
+    """A schema whose batches are those of `schema`, but are read by other features of the same names."""
+    changed = Schema(features)
+    changed._given_arrow = schema.to_arrow()
+    return changed
+
+
 def selected(schema: Schema, names: Iterable[str]) -> Schema:
     names = list(names)
     for name in names:

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from ingest import advice, storage
 from ingest.engine.protocol import Engine
 from ingest.progress import Progress, readable_size
+from ingest.sources.extents import Tally
 from ingest.sources.index import Index
 from ingest.sources.reader import Reader
 from ingest.sources.scan import stored_bytes, sweep_files
 from ingest.sources.survey import Survey
-from ingest.sources.unsurveyed import Tally
 
 _log = logging.getLogger("ingest")
 

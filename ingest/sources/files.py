@@ -1,63 +1,40 @@
-"""Files of one format as a source of rows, and what has been learned of them so far."""
+"""What all sources of files have in common, whatever their format."""
 
 import functools
 import os
-import random
-import warnings
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
 from ingest import storage
+from ingest.bad_row import BadRow
 from ingest.decode.decoder import Decoder
 from ingest.engine.protocol import EngineFactory
-from ingest.errors import IngestWarning, UsageError, printable
-from ingest.formats.detection import resolve_format
-from ingest.formats.proto.format import Messages
-from ingest.formats.tfrecord.examples import Examples
-from ingest.limits import Limits
-from ingest.plan import blocks
-from ingest.plan.blocks import Blocks
+from ingest.errors import printable
+from ingest.formats.base import Format
 from ingest.progress import counted, readable_size
-from ingest.schema.schema import Schema, as_schema, selected
-from ingest.sources import inference, tfds
-from ingest.sources.build_survey import survey_files
+from ingest.schema.schema import Schema, selected
+from ingest.sources.extents import ExtentReader
 from ingest.sources.index import Index
-from ingest.sources.reader import Reader
-from ingest.sources.records import RecordDecoder, RecordLoader
-from ingest.sources.source import Names, Source
-from ingest.sources.survey import Survey
+from ingest.sources.path_columns import PathColumns
+from ingest.sources.source import Names, Seeds, Source
 
 
 class FileSource(Source):
-    def __init__(
-        self,
-        uri: storage.Uri,
-        schema: Any = None,
-        *,
-        format: Any = None,
-        storage_options: storage.Options | None = None,
-        index: str | os.PathLike[str] | None = None,
-        split: str | None = None,
-        limits: Limits | None = None,
-    ) -> None:
-        if not isinstance(limits, Limits | None):
-            raise UsageError(f"limits must be an ingest.Limits, not {type(limits).__name__}")
-        given = None if schema is None else as_schema(schema, storage_options)
-        self.files, described = tfds.list_split(uri, split, storage_options)
-        self.format = resolve_format(format, self.files, limits or Limits())
-        self.reader = Reader(self.format, blocks.BLOCK_BYTES)
-        self.index = Index(index, storage_options, self.reader)
-        self.known_survey: Survey | None = None
-        self.known_schema = self.format.known_schema()
-        if given is None and isinstance(self.format, Examples):
-            given = tfds.default_schema(described)
-        if isinstance(self.format, Messages):
-            self.format.check_rows(inference.first_rows(self.reader, self.files))
-        if given is not None:
-            self.known_schema = self.format.adapt(given, lambda: inference.first_rows(self.reader, self.files))
-            Decoder(self.format, self.known_schema, False)  # A schema that the format cannot read is refused now.
-        elif doubt := self.format.doubt_without_schema():
-            warnings.warn(doubt, IngestWarning, stacklevel=1)
-        self.is_inferred = self.known_schema is None
+    """`open_files` makes one. Streams read it by blocks, and conversion and the commands by extents."""
+
+    reader: ExtentReader
+    path_columns: PathColumns
+    is_inferred: bool
+    """Whether the schema comes from the files, and not from the user."""
+
+    def __init__(self, files: Sequence[storage.File], format: Format, index: Index) -> None:
+        self.files, self.format, self.index = files, format, index
         self._decoders: dict[Names, Decoder] = {}
 
     @functools.cached_property
@@ -65,8 +42,9 @@ class FileSource(Source):
         return sum(file.size for file in self.files)
 
     @property
-    def known_blocks(self) -> Blocks | None:
-        return None if self.known_survey is None else self.known_survey.blocks
+    def infers_from_rows(self) -> bool:
+        """Whether the schema takes reading rows, so that it may rest on a sample."""
+        return False
 
     def describe(self) -> str:
         stem = os.path.commonprefix([file.url for file in self.files])  # noqa: RUF071
@@ -76,45 +54,56 @@ class FileSource(Source):
     def identity(self) -> tuple[list[str], list[int], dict[str, Any]]:
         return [file.name for file in self.files], [file.size for file in self.files], self.format.framing()
 
+    @abstractmethod
     def schema(self, engine: EngineFactory, read_all: bool = False) -> Schema:
-        if self.known_schema is None:
-            read_all = read_all or self.stored_bytes <= inference.READ_ALL_UP_TO
-            key = [self.format.inference_key(), read_all]
-            inferred = self.index.read_schema(self.files, key)
-            if inferred is None or len(inferred.schema) > self.format.limits.features:
-                infer = inference.infer_from_all if read_all else inference.infer_from_sample
-                inferred = infer(engine(), self.reader, self.files)
-                self.index.write_schema(self.files, key, inferred)
-            self.known_schema = inferred.with_warnings()
-        return self.known_schema
+        """With `read_all`, it is never inferred from a sample."""
 
-    def survey(self, engine: EngineFactory, begin: float | None = None) -> Survey:
-        """`begin` is where in the files, from 0 to 1, this process starts its share of the work."""
-        if self.known_survey is None:
-            begin = random.SystemRandom().random() if begin is None else begin
-            self.known_survey = survey_files(engine, self.reader, self.files, self.index, begin)
-        return self.known_survey
+    @abstractmethod
+    def fill_index(self, engine: EngineFactory) -> None:
+        """Find all that a shuffled stream needs to start at once, and keep it in the index."""
 
-    def blocks(self, engine: EngineFactory, begin: float | None = None) -> Blocks:
-        return self.survey(engine, begin).blocks
-
-    def is_damaged(self, engine: EngineFactory) -> bool:
-        return self.survey(engine).is_damaged
+    def resolved(self, schema: Schema) -> Schema:
+        """`schema`, or a selection from it, with the features by which a `Decoder` reads it from these files."""
+        return schema
 
     def decoder(self, engine: EngineFactory, names: Names = None) -> Decoder:
         if names not in self._decoders:
             schema = self.schema(engine) if names is None else selected(self.schema(engine), names)
-            self._decoders[names] = Decoder(self.format, schema, self.is_inferred, names is None)
+            format = self.path_columns.around(self.format)
+            self._decoders[names] = Decoder(format, self.resolved(schema), self.is_inferred, names is None)
         return self._decoders[names]
 
-    def row_decoder(self, engine: EngineFactory, names: Names) -> RecordDecoder:
-        return RecordDecoder(self.decoder(engine, names))
+    def row_decoder(self, engine: EngineFactory, names: Names) -> "FileRowDecoder":
+        return FileRowDecoder(self.reader, self.decoder(engine, names))
 
-    def loader(self, engine: EngineFactory, names: Names) -> RecordLoader:
-        reader = self.reader.for_columns(len(names or self.schema(engine)))
-        return RecordLoader(reader, self.files, self.known_survey, self.forget_survey)
 
-    def forget_survey(self, file: storage.File) -> None:
-        self.known_survey = None
-        self.index.forget_survey([file])
-        self.index.forget_survey(self.files)
+@dataclass(frozen=True)
+class FileRowDecoder:
+    reader: ExtentReader
+    decoder: Decoder
+    share: float = 1.0
+    """The part of a block's size that the selected columns take, where the others are not even loaded."""
+
+    @property
+    def columns(self) -> int:
+        return len(self.decoder.schema)
+
+    @property
+    def default_bytes(self) -> float:
+        return self.decoder.default_bytes
+
+    @property
+    def is_size_uncertain(self) -> bool:
+        return self.decoder.is_size_uncertain
+
+    @property
+    def needs_seeds(self) -> bool:
+        return self.decoder.needs_seeds
+
+    def row_bytes(self, loaded_bytes: float) -> float:
+        return self.decoder.row_bytes(loaded_bytes * self.share)
+
+    def __call__(
+        self, pieces: Sequence[Any], picks: NDArray[np.int64], seeds: Seeds | None
+    ) -> tuple[pa.RecordBatch, dict[int, BadRow]]:
+        return self.decoder(self.reader.rows(pieces, picks), seeds)

@@ -1,4 +1,4 @@
-"""The index: a folder that caches surveys and inferred schemas, and that many processes may share."""
+"""The index: a folder that caches what was learned by reading files, such as surveys. Many processes may share it."""
 
 import contextlib
 import json
@@ -11,11 +11,11 @@ import platformdirs
 
 from ingest import advice, storage
 from ingest.errors import IngestError, IngestWarning, StorageError
+from ingest.formats.base import Format
 from ingest.plan.state import digest
 from ingest.schema.schema import Schema
 from ingest.sources import survey
 from ingest.sources.inference import Inferred
-from ingest.sources.reader import Reader
 from ingest.sources.survey import Survey, sealed, unsealed
 
 # A schema's doubts are comments above it, twice over: as the text that every release reads, and with their advice.
@@ -25,14 +25,16 @@ _DOUBT, _DOUBT_WITH_ADVICE = "# ", "#: "
 class Index:
     """An entry's name is a hash of all that it depends on, so a stale one is never found."""
 
-    def __init__(self, uri: str | os.PathLike[str] | None, options: storage.Options | None, reader: Reader) -> None:
-        self.is_default = uri is None
+    def __init__(
+        self, uri: str | os.PathLike[str] | None, options: storage.Options | None, format: Format, block_bytes: int
+    ) -> None:
+        self.is_default, self.block_bytes = uri is None, block_bytes
         self._folder = (
             storage.Folder.at(uri, options) if uri else storage.Folder.at(platformdirs.user_cache_dir("ingest"))
         )
         # Limits decide what counts as damage.
-        limits = reader.format.limits.record_bytes, reader.format.limits.decompressed_bytes
-        self._framing = [survey.VERSION, reader.block_bytes, reader.format.framing(), *limits]
+        limits = format.limits.record_bytes, format.limits.decompressed_bytes
+        self._framing = [survey.VERSION, block_bytes, format.framing(), *limits]
         self.failure: StorageError | None = None
         """Why it cannot be written, once that is known."""
 
@@ -43,6 +45,18 @@ class Index:
     @property
     def is_local(self) -> bool:
         return self._folder.store.is_local
+
+    def read(self, kind: str, files: Sequence[storage.File], key: object = None) -> bytes | None:
+        """What was written of these files under that kind and key, or None if it is missing or damaged."""
+        data = self._read(self._name(kind, files, key))
+        try:
+            return unsealed(data)
+        except ValueError:
+            return None
+
+    def write(self, kind: str, files: Sequence[storage.File], key: object, data: bytes) -> None:
+        """`key` is JSON data. It should hold the version of the entry's format."""
+        self._write(self._name(kind, files, key), sealed(data))
 
     def read_survey(self, files: Sequence[storage.File]) -> Survey | None:
         return Survey.decode(self._read(self._name("survey", files)), len(files))

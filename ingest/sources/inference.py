@@ -12,13 +12,13 @@ from ingest import storage
 from ingest.engine.pipeline import Submitted, in_order
 from ingest.engine.protocol import Engine
 from ingest.errors import IngestWarning, printable
-from ingest.formats.base import Format
+from ingest.formats.base import FramedFormat
 from ingest.formats.rows import EncodedRows
 from ingest.progress import Progress
 from ingest.schema.schema import Schema
-from ingest.sources.reader import Reader, read_head
+from ingest.sources.extents import Extent, read_head
+from ingest.sources.reader import Reader
 from ingest.sources.scan import stored_bytes, sweep_files
-from ingest.sources.unsurveyed import Extent, load
 
 READ_ALL_UP_TO = 1 << 30
 _SAMPLE_PLACES = 64
@@ -33,7 +33,7 @@ class Inferred:
     doubts: list[str]
 
     @classmethod
-    def of(cls, format: Format, evidence: Any) -> Self:
+    def of(cls, format: FramedFormat, evidence: Any) -> Self:
         return cls(format.conclude(evidence), format.doubts(evidence))
 
     def with_warnings(self) -> Schema:
@@ -42,7 +42,7 @@ class Inferred:
         return self.schema
 
 
-def infer_from(format: Format, pieces: Iterable[EncodedRows]) -> Inferred:
+def infer_from(format: FramedFormat, pieces: Iterable[EncodedRows]) -> Inferred:
     return Inferred.of(format, _observe(format, pieces))
 
 
@@ -89,12 +89,12 @@ def read_sample(reader: Reader, files: Sequence[storage.File], offsets: list[int
     reader, block = reader.for_new_pass(), reader.block_bytes
     head = read_head(reader, files[0]) if len(offsets) > 1 else None
     if head is None or reader.is_sequential(head):
-        loaded = load(reader, [Extent(file) for file in files], len(offsets) * block)
+        loaded = reader.load([Extent(file) for file in files], len(offsets) * block)
         reader.end_pass()
         yield EncodedRows(reader.format, [loaded.value])
         return
     for offset in offsets:
-        loaded = load(reader, [Extent(files[0], offset, offset + block, head)], block)
+        loaded = reader.load([Extent(files[0], offset, offset + block, head)], block)
         # Nothing confirms these guesses, but a wrong one soon runs into what looks like damage.
         if not (offset and loaded.value.damage):
             yield EncodedRows(reader.format, [loaded.value])
@@ -104,7 +104,7 @@ def first_rows(reader: Reader, files: Sequence[storage.File], size: int = 64 << 
     """The intact rows in the first `size` bytes of the first file that has any."""
     reader = Reader(reader.format, size)
     for file in itertools.islice((file for file in files if file.size), _FILES_AT_EACH_PLACE):
-        rows = EncodedRows(reader.format, [load(reader, [Extent(file)], size).value])
+        rows = EncodedRows(reader.format, [reader.load([Extent(file)], size).value])
         reader.end_pass()
         if len(rows):
             return rows.intact()
@@ -115,19 +115,19 @@ def _observe_sample(reader: Reader, files: Sequence[storage.File], offsets: list
     return _observe(reader.format, read_sample(reader, files, offsets))
 
 
-def _observe(format: Format, pieces: Iterable[EncodedRows]) -> Any:
+def _observe(format: FramedFormat, pieces: Iterable[EncodedRows]) -> Any:
     evidence = None
     for rows in pieces:
         evidence = _add_rows(format, evidence, rows)
     return evidence
 
 
-def _add_rows(format: Format, evidence: Any, rows: EncodedRows) -> Any:
+def _add_rows(format: FramedFormat, evidence: Any, rows: EncodedRows) -> Any:
     rows = rows.intact()
     return _merged(format, evidence, format.observe(rows)) if len(rows) else evidence
 
 
-def _merged(format: Format, earlier: Any, later: Any) -> Any:
+def _merged(format: FramedFormat, earlier: Any, later: Any) -> Any:
     if earlier is None or later is None:
         return later if earlier is None else earlier
     return format.merge(earlier, later)

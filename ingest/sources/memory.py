@@ -57,7 +57,7 @@ class MemorySource(Source, Loader):
     def row_decoder(self, engine: EngineFactory, names: Names) -> "MemorySource":
         return self
 
-    def loads(self, blocks: NDArray[np.int64], merged: int) -> Iterable[Load]:
+    def loads(self, blocks: NDArray[np.int64], merged: int, is_shuffled: bool = False) -> Iterable[Load]:
         return ()
 
     def row_bytes(self, loaded_bytes: float) -> float:

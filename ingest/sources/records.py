@@ -1,27 +1,134 @@
-"""The loader and the row decoder of formats whose blocks are ranges of bytes, such as TFRecord and CSV."""
+"""Files whose blocks are ranges of bytes, such as TFRecord and CSV, as a source of rows."""
 
+import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+import random
+import warnings
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from ingest import storage
-from ingest.bad_row import BadRow
+from ingest import advice, storage
 from ingest.decode.decoder import Decoder
-from ingest.engine.protocol import Engine
-from ingest.errors import StorageError, printable
+from ingest.engine.protocol import Engine, EngineFactory
+from ingest.errors import IngestWarning, SchemaError, StorageError, printable
+from ingest.formats.base import FramedFormat
+from ingest.formats.proto.format import Messages
 from ingest.formats.rows import EncodedRows
+from ingest.plan.blocks import Blocks
+from ingest.schema.schema import Schema
+from ingest.sources import inference
+from ingest.sources.build_survey import survey_files
+from ingest.sources.files import FileSource
+from ingest.sources.index import Index
+from ingest.sources.path_columns import PathColumns
 from ingest.sources.reader import Reader
 from ingest.sources.scan import Scan, groups_of
-from ingest.sources.source import Load, Loader, Seeds
+from ingest.sources.source import Load, Loader, Names
 from ingest.sources.survey import Survey
 from ingest.sources.surveyed import load_ranges, plan_loads
-from ingest.sources.unsurveyed import load
+
+
+class RecordSource(FileSource):
+    """It finds its schema and its blocks by reading the files, when they are first needed."""
+
+    format: FramedFormat
+    reader: Reader
+
+    def __init__(
+        self,
+        files: Sequence[storage.File],
+        format: FramedFormat,
+        index: Index,
+        given: Schema | None,
+        partitions: bool,
+        origin: bool,
+    ) -> None:
+        super().__init__(files, format, index)
+        self.reader = Reader(format, index.block_bytes)
+        self.known_survey: Survey | None = None
+        if isinstance(format, Messages):
+            format.check_rows(self._first_rows())
+        self.path_columns = PathColumns.of(files, partitions, origin, self._first_names)
+        if given is not None:
+            self.known_schema = self.path_columns.adapted(given, lambda own: format.adapt(own, self._first_rows))
+            # A schema that the format cannot read is refused now.
+            Decoder(self.path_columns.around(format), self.known_schema, False)
+        else:
+            known = format.known_schema()
+            self.known_schema = None if known is None else self.path_columns.added_to(known)
+            if doubt := format.doubt_without_schema():
+                warnings.warn(doubt, IngestWarning, stacklevel=1)
+        self.is_inferred = self.known_schema is None
+
+    @property
+    def infers_from_rows(self) -> bool:
+        return self.is_inferred
+
+    @property
+    def known_blocks(self) -> Blocks | None:
+        return None if self.known_survey is None else self.known_survey.blocks
+
+    def schema(self, engine: EngineFactory, read_all: bool = False) -> Schema:
+        if self.known_schema is None:
+            read_all = read_all or self.stored_bytes <= inference.READ_ALL_UP_TO
+            key = [self.format.inference_key(), read_all]
+            inferred = self.index.read_schema(self.files, key)
+            if inferred is None or len(inferred.schema) > self.format.limits.features:
+                infer = inference.infer_from_all if read_all else inference.infer_from_sample
+                inferred = infer(engine(), self.reader, self.files)
+                self.index.write_schema(self.files, key, inferred)
+            self.known_schema = self.completed(inferred)
+        return self.known_schema
+
+    def completed(self, inferred: inference.Inferred) -> Schema:
+        """The source's schema, from what was inferred of the files' own columns."""
+        schema = inferred.with_warnings()
+        for name in sorted(schema.keys() & self.path_columns.features.keys()):
+            reason = "some of the files have this column, and their paths give it too; pass a "
+            raise SchemaError(reason + advice.argument("schema") + ", and the paths' values are read", feature=name)
+        return self.path_columns.added_to(schema)
+
+    def survey(self, engine: EngineFactory, begin: float | None = None) -> Survey:
+        """`begin` is where in the files, from 0 to 1, this process starts its share of the work."""
+        if self.known_survey is None:
+            begin = random.SystemRandom().random() if begin is None else begin
+            self.known_survey = survey_files(engine, self.reader, self.files, self.index, begin)
+        return self.known_survey
+
+    def blocks(self, engine: EngineFactory, begin: float | None = None) -> Blocks:
+        return self.survey(engine, begin).blocks
+
+    def is_damaged(self, engine: EngineFactory) -> bool:
+        return self.survey(engine).is_damaged
+
+    def fill_index(self, engine: EngineFactory) -> None:
+        self.survey(engine, 0.0)
+        # The survey serves streams with any schema, even where none can be inferred.
+        with contextlib.suppress(SchemaError):
+            if not self.index.failure:
+                self.schema(engine)
+
+    def loader(self, engine: EngineFactory, names: Names) -> "RecordLoader":
+        reader = self.reader.for_columns(len(names or self.schema(engine)))
+        return RecordLoader(reader, self.files, self.known_survey, self.forget_survey)
+
+    def forget_survey(self, file: storage.File) -> None:
+        self.known_survey = None
+        self.index.forget_survey([file])
+        self.index.forget_survey(self.files)
+
+    def _first_rows(self) -> EncodedRows:
+        return inference.first_rows(self.reader, self.files)
+
+    def _first_names(self) -> Collection[str]:
+        """The columns that the first rows have."""
+        with contextlib.suppress(SchemaError):
+            return self.format.known_schema() or inference.infer_from(self.format, [self._first_rows()]).schema
+        return ()
 
 
 @dataclass
@@ -34,7 +141,7 @@ class RecordLoader(Loader):
     def __post_init__(self) -> None:
         self.piece_bytes = self.reader.piece_bytes
 
-    def loads(self, blocks: NDArray[np.int64], merged: int) -> Iterator[Load]:
+    def loads(self, blocks: NDArray[np.int64], merged: int, is_shuffled: bool = False) -> Iterator[Load]:
         assert self.survey is not None
         for ranges in plan_loads(self.reader, self.files, self.survey, blocks, merged):
             task, first = functools.partial(load_ranges, self.reader, ranges), ranges[0]
@@ -52,36 +159,7 @@ class RecordLoader(Loader):
     def scan(self, engine: Engine) -> Scan:
         reader = self.reader
         sizes = itertools.chain([reader.block_bytes], itertools.repeat(reader.piece_bytes))
-        return Scan(engine, reader, groups_of(engine, reader, self.files, sizes), load)
+        return Scan(engine, reader, groups_of(engine, reader, self.files, sizes), Reader.load)
 
     def close(self) -> None:
         self.reader.end_pass()
-
-
-@dataclass(frozen=True)
-class RecordDecoder:
-    decoder: Decoder
-
-    @property
-    def columns(self) -> int:
-        return len(self.decoder.schema)
-
-    @property
-    def default_bytes(self) -> float:
-        return self.decoder.default_bytes
-
-    @property
-    def is_size_uncertain(self) -> bool:
-        return self.decoder.is_size_uncertain
-
-    @property
-    def needs_seeds(self) -> bool:
-        return self.decoder.needs_seeds
-
-    def row_bytes(self, loaded_bytes: float) -> float:
-        return self.decoder.row_bytes(loaded_bytes)
-
-    def __call__(
-        self, pieces: Sequence[Any], picks: NDArray[np.int64], seeds: Seeds | None
-    ) -> tuple[pa.RecordBatch, dict[int, BadRow]]:
-        return self.decoder(EncodedRows(self.decoder.format, pieces, picks), seeds)

@@ -17,8 +17,7 @@ from ingest import storage
 from ingest.engine.future import Future
 from ingest.engine.pipeline import most_tasks
 from ingest.engine.protocol import Engine
-from ingest.sources.reader import Reader, read_head
-from ingest.sources.unsurveyed import Extent, Report, Tally, sweep
+from ingest.sources.extents import Extent, ExtentReader, Report, Tally, read_head, sweep
 
 _MOST_FILES_IN_GROUP = 256
 _HEADS_AHEAD = 16
@@ -35,7 +34,7 @@ class Scanned:
 
 
 def groups_of(
-    engine: Engine, reader: Reader, files: Iterable[storage.File], sizes: Iterator[int]
+    engine: Engine, reader: ExtentReader, files: Iterable[storage.File], sizes: Iterator[int]
 ) -> Iterator[list[Extent]]:
     """Files cut or gathered into groups of about the next of `sizes`, which are whole numbers of blocks."""
     group: list[Extent] = []
@@ -60,7 +59,7 @@ def groups_of(
 
 
 def _with_heads(
-    engine: Engine, reader: Reader, files: Iterable[storage.File]
+    engine: Engine, reader: ExtentReader, files: Iterable[storage.File]
 ) -> Iterator[tuple[storage.File, Future | None]]:
     """Whether a large file can be cut depends on its first bytes, so ask for those ahead."""
     ahead: deque[tuple[storage.File, Future | None]] = deque()
@@ -79,7 +78,7 @@ class Scan:
     """
 
     def __init__(
-        self, engine: Engine, reader: Reader, groups: Iterator[list[Extent]], task: Callable[..., Any], *args: Any
+        self, engine: Engine, reader: ExtentReader, groups: Iterator[list[Extent]], task: Callable[..., Any], *args: Any
     ) -> None:
         self._engine, self._reader, self._groups, self._task, self._args = engine, reader, groups, task, args
         self._running: deque[tuple[list[Extent], Future]] = deque()
@@ -159,7 +158,7 @@ def settled(tally: Tally, offset: int, line: int) -> Tally:
 
 
 def sweep_files(
-    engine: Engine, reader: Reader, files: Iterable[storage.File], fold: Callable[..., Any] | None = None
+    engine: Engine, reader: ExtentReader, files: Iterable[storage.File], fold: Callable[..., Any] | None = None
 ) -> Iterator[Scanned]:
     """Go through all of `files` on the workers, which send back only what `fold` keeps. See `extents.sweep`."""
     reader = reader.for_new_pass()
@@ -172,6 +171,6 @@ def sweep_files(
                 scan.blocked_on.result()
 
 
-def stored_bytes(reader: Reader, tallies: Iterable[Tally]) -> int:
+def stored_bytes(reader: ExtentReader, tallies: Iterable[Tally]) -> int:
     """How much of the files, as they are stored, `tallies` finish. It is for progress bars."""
     return sum(t.file.size * t.is_last if reader.is_sequential(t.head) else t.stop - t.start for t in tallies)

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from ingest.bad_row import BadRow
 from ingest.engine.protocol import Engine, EngineFactory, KeptOnWorker
 from ingest.plan.blocks import Blocks
+from ingest.plan.order import WindowPlan, window_in_file_order
 from ingest.schema.schema import Schema
 
 if TYPE_CHECKING:
@@ -50,8 +51,15 @@ class Loader(ABC):
     """The size of a piece that is worth a task."""
 
     @abstractmethod
-    def loads(self, blocks: NDArray[np.int64], merged: int) -> Iterable[Load]:
-        """Loads of about `merged * piece_bytes`, whose pieces hold the rows of these ascending blocks in order."""
+    def loads(self, blocks: NDArray[np.int64], merged: int, is_shuffled: bool = False) -> Iterable[Load]:
+        """Loads of about `merged * piece_bytes`, whose pieces hold the rows of these ascending blocks in order.
+
+        `is_shuffled` says that rows will be picked from all over the pieces, which may then lay them out to suit that.
+        """
+
+    def window_in_file_order(self, blocks: Blocks, position: int, most_bytes: int) -> WindowPlan:
+        """The blocks to load together from `position` on. No task should hold much more than `most_bytes`."""
+        return window_in_file_order(blocks, position, min(self.piece_bytes, most_bytes))
 
     def check(self, summary: Any) -> None:  # noqa: B027
         """Look at what a finished load told the driver, and raise if its piece must not be used."""

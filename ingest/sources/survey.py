@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from ingest.formats.rows import Head
 from ingest.plan.blocks import Blocks
+from ingest.sources.extents import Tally
 from ingest.sources.reader import Reader
-from ingest.sources.unsurveyed import Tally
 
 VERSION = 1
 

@@ -63,12 +63,12 @@ def _is_data(name: str) -> bool:
 
 
 def _without_conversions(found: _Found) -> _Found:
-    """Leave out a conversion's parts, unless there is nothing else.
+    """Leave out a conversion's parts, unless there is nothing else, or there are other Parquet files too.
 
     A conversion may write inside its own source, and must list the same files when it is run again.
     """
     others = {path: entry for path, entry in found.items() if not CONVERTED_PART.fullmatch(posixpath.basename(path))}
-    return others or found
+    return found if not others or any(path.endswith(".parquet") for path in others) else others
 
 
 def _literal(store: Store, path: str) -> tuple[str, _Found] | None:

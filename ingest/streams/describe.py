@@ -9,7 +9,7 @@ from ingest.runtime.run import Run
 from ingest.runtime.workers import Workers
 from ingest.schema.features import Feature, Fixed
 from ingest.schema.schema import Schema
-from ingest.sources.files import FileSource
+from ingest.sources.records import RecordSource
 from ingest.stats import Recorder
 
 _MOST_COLUMNS = 12
@@ -29,7 +29,7 @@ def shown(node: Node, output: str, epoch: int) -> str:
 
 def _quick_schema(leaf: Any) -> Schema | None:
     with contextlib.suppress(IngestError):  # Reading the stream will raise it.
-        if isinstance(leaf.source, FileSource) and leaf.source.stored_bytes <= _MOST_BYTES_TO_INFER:
+        if isinstance(leaf.source, RecordSource) and leaf.source.stored_bytes <= _MOST_BYTES_TO_INFER:
             with Run.begin(Recorder()) as run:
                 leaf.source.schema(run.engine_factory(Workers("local")))
         return leaf.known_schema

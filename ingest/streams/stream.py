@@ -15,6 +15,7 @@ from ingest.arguments import byte_size, whole_number
 from ingest.elements.padding import Padding
 from ingest.elements.uniform import with_schema
 from ingest.errors import IngestWarning, StateError, UsageError, UsageTypeError
+from ingest.formats.parquet.converted import with_applied_features
 from ingest.nodes.batch import Batched, Padded
 from ingest.nodes.concatenate import Concatenation
 from ingest.nodes.group import Bucketed, Grouped, bucket_sizes
@@ -376,6 +377,8 @@ class Stream:
         tables.check_ends(self._node, method)
         declared = tables.declared_schema(self._node, self._recorder)
         with tables.of_one_schema(self._next_pass(), declared) as (schema, batches):
+            if declared is not None and method == "to_parquet":
+                schema = with_applied_features(declared)
             return write(batches, uri, schema=schema, **options)
 
     def _with_output(self, output: Output, name: str = "") -> Self:

@@ -4,16 +4,20 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import pyarrow as pa
 
 from ingest import advice, storage
 from ingest.errors import SchemaError, UsageError
+from ingest.formats.parquet.blocks import block_rows
 from ingest.writing.shards import write_shards
 from ingest.writing.target import Target
 
 _ROW_GROUP_BYTES = 32 << 20
 _MOST_BATCHES_IN_ROW_GROUP = 1 << 14
+_PAGE_BYTES = 16 << 10
+_DICTIONARY_BYTES = 128 << 10
 _COMPRESSIONS = ("zstd", "snappy", "gzip", "lz4", "brotli", "none")
 
 
@@ -48,13 +52,13 @@ def parquet_file(
     draft: storage.Draft, schema: pa.Schema, compression: str | None = "zstd"
 ) -> Iterator[Callable[[pa.RecordBatch], None]]:
     """Gives the function that adds rows. Memory holds one row group, however large the file grows."""
-    import pyarrow.parquet as pq
-
     batches: list[pa.RecordBatch] = []
     size = 0
+    writer: Any = None
 
     def flush() -> None:
-        nonlocal size
+        nonlocal size, writer
+        writer = writer or _open_writer(draft, schema, compression, sum(map(len, batches)), size)
         if batches:
             writer.write_table(pa.Table.from_batches(batches, schema))
         batches.clear()
@@ -75,7 +79,6 @@ def parquet_file(
             flush()
 
     try:
-        writer = pq.ParquetWriter(draft, schema, compression=compression or "none")
         try:
             yield add
             flush()
@@ -86,3 +89,22 @@ def parquet_file(
         writer.close()
     except pa.ArrowNotImplementedError as error:
         raise SchemaError(f"Parquet cannot hold these columns: {error}") from None
+
+
+def _open_writer(draft: storage.Draft, schema: pa.Schema, compression: str | None, rows: int, size: int) -> Any:
+    """A writer whose files shuffle well, if the `rows` that take `size` bytes are like the rest.
+
+    Its pages end where a stream's blocks do, a page index says where they lie, and the dictionaries, which a block
+    must read besides its own pages, are small.
+    """
+    import pyarrow.parquet as pq
+
+    return pq.ParquetWriter(
+        draft,
+        schema,
+        compression=compression or "none",
+        max_rows_per_page=block_rows(max(rows, 1), max(size, rows, 1), len(schema) * _PAGE_BYTES),
+        dictionary_pagesize_limit=_DICTIONARY_BYTES,
+        write_page_index=True,
+        write_page_checksum=True,
+    )

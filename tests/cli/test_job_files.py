@@ -86,7 +86,7 @@ def test_a_file_as_people_save_it(job, text):
         (JOB + "csv:\n  delimiter: |", "in quotes"),
         (JOB + "csv: {record_defaults: &a [*a]}", "takes one value, a list"),
         (JOB + "format: records\ncsv: {header: true}", "an option of CSV"),
-        (JOB + "format: parquet", "one of tfrecord, csv"),
+        (JOB + "format: avro", "one of tfrecord, parquet, csv"),
         (JOB + "schema: {id: whole}", "feature 'id'"),
         (JOB + "index: !!python/object/apply:os.mkdir [out]", "line 4: not valid YAML"),
         (JOB + "csv:\n\theader: true", "line 5 holds a tab"),

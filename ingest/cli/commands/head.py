@@ -54,7 +54,7 @@ def head(
         terminal.show(lambda width: tables.rows_report(_joined(batches), width, shown))
         if shown:
             terminal.say(f"These are {shown} of {len(found.schema):,} columns. Choose others with --columns 'NAME*'.")
-    if source.is_inferred and not is_small(source):
+    if source.infers_from_rows and not is_small(source):
         terminal.say(f"Sampled: the columns and their types come from a part of {readable_size(source.stored_bytes)}.")
 
 

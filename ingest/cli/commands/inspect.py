@@ -29,7 +29,7 @@ def inspect(
       ingest inspect 's3://bucket/train-*' --columns 'image/*'
       ingest inspect table.csv --all --json
     """
-    with open_session(sources, settings) as session:
+    with open_session(sources, settings, reports_damage=True) as session:
         found = findings.inspect(session.engine(), session.source, columns or (), read_all)
     note_unparsed(found.columns)
     if as_json:

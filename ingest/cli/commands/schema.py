@@ -19,5 +19,5 @@ def schema(sources: Sources, settings: Settings, read_all: ReadAll = False) -> N
     with open_session(sources, settings) as session:
         source = session.source
         terminal.print_utf8(source.schema(session.engine, read_all).to_yaml())
-    if source.is_inferred and not read_all and source.stored_bytes > inference.READ_ALL_UP_TO:
+    if source.infers_from_rows and not read_all and source.stored_bytes > inference.READ_ALL_UP_TO:
         terminal.say(f"Sampled: this comes from a part of {readable_size(source.stored_bytes)}; --all reads it all.")

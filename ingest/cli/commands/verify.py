@@ -35,7 +35,7 @@ def verify(
       ingest verify data/
       ingest verify s3://bucket/train/ --schema schema.yaml --engine ray --json
     """
-    with open_session(sources, context.obj | settings) as session:
+    with open_session(sources, context.obj | settings, reports_damage=True) as session:
         verification = Verification(session.source)
         try:
             with contextlib.closing(verification.faults(session.engine())) as all_faults:

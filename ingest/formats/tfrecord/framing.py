@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ingest import advice
 from ingest.bad_row import BadRow
 from ingest.errors import SchemaError
-from ingest.formats.base import Format, Frames, Parser
+from ingest.formats.base import FramedFormat, Frames, Parser
 from ingest.formats.rows import EncodedRows, Head
 from ingest.native import tfrecord as kernel
 from ingest.schema.arrays import bytes_array
@@ -29,7 +29,7 @@ _REASONS = {
 
 
 @dataclass(frozen=True)
-class TFRecord(Format):
+class TFRecord(FramedFormat):
     """The framing that all kinds of payload share."""
 
     margins = (12, 4)

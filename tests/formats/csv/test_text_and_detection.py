@@ -51,7 +51,7 @@ def parquet():
 
 
 OTHERS = {
-    "Parquet": parquet(),
+    "Parquet": gzip.compress(parquet()),
     "a zip archive": zipped("table.csv"),
     "Excel workbook": zipped("[Content_Types].xml"),
     "PNG image": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR",

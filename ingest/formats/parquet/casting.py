@@ -1,0 +1,124 @@
+"""Casting a column to another Arrow type. A row whose value would change is marked, and does not fail the rest."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ingest.formats.parquet import nesting
+from ingest.schema.arrays import TOO_LARGE, items_not_text
+from ingest.schema.dtypes import is_text
+
+
+class Misfit(NamedTuple):
+    """Rows that cannot be delivered. Their values in the column may be anything."""
+
+    rows: NDArray[np.bool_]
+    reason: str
+
+
+Cast = tuple[pa.Array, list[Misfit]]
+
+
+class WrongType(Exception):
+    """No row of the column can be read as the type that is wanted."""
+
+
+def cast(array: pa.Array, kind: pa.DataType) -> Cast:
+    """Structs are matched by their fields' names, and a field that is missing is null."""
+    if array.type == kind:
+        return array, []
+    if isinstance(array.type, pa.BaseExtensionType):
+        return cast(array.storage, kind)
+    if pa.types.is_dictionary(array.type):
+        return cast(array.dictionary_decode(), kind)
+    if isinstance(kind, pa.BaseExtensionType):
+        storage, misfits = cast(array, kind.storage_type)
+        return kind.wrap_array(storage), misfits
+    if pa.types.is_null(array.type) or (pa.types.is_null(kind) and array.null_count == len(array)):
+        return pa.nulls(len(array), kind), []
+    if pa.types.is_dictionary(kind):
+        values, misfits = cast(array, kind.value_type)
+        return values.dictionary_encode().cast(kind), misfits
+    if pa.types.is_struct(kind) and pa.types.is_struct(array.type):
+        names = {field.name: number for number, field in enumerate(array.type)}
+        absent = pa.nulls(len(array))
+        return _as_struct(array, [array.field(names[f.name]) if f.name in names else absent for f in kind], kind)
+    if nesting.holds_lists(kind) and nesting.holds_lists(array.type):
+        return _as_lists(array, kind)
+    return _as_values(array, kind)
+
+
+def _as_struct(array: pa.Array, fields: list[pa.Array], kind: pa.DataType) -> Cast:
+    children = [cast(each, field.type) for each, field in zip(fields, kind, strict=True)]
+    buffers = [nesting.validity_of(array)]
+    struct = pa.Array.from_buffers(kind, len(array), buffers, children=[child for child, _ in children])
+    return struct, [misfit for _, misfits in children for misfit in misfits]
+
+
+def _as_lists(array: pa.Array, kind: pa.DataType) -> Cast:
+    offsets, items, item_type = nesting.offsets_of(array), nesting.items_of(array), nesting.item_field(kind).type
+    if pa.types.is_map(kind) and pa.types.is_struct(items.type) and items.type.num_fields == 2:
+        # Writers give a map's keys and values all sorts of names.
+        items, misfits = _as_struct(items, [items.field(0), items.field(1)], item_type)
+    else:
+        items, misfits = cast(items, item_type)
+    misfits = [Misfit(nesting.rows_with(rows, offsets), reason) for rows, reason in misfits]
+    valid = nesting.validity_of(array)
+    if not pa.types.is_fixed_size_list(kind):
+        return nesting.list_array(kind, offsets, items, valid), misfits
+    fits = np.diff(offsets) == kind.list_size
+    if (others := ~fits & ~nesting.nulls_of(array)).any():
+        misfits.append(Misfit(others, f"it has a list whose length is not {kind.list_size}"))
+    items = nesting.padded(items, offsets, fits, kind.list_size)
+    return pa.Array.from_buffers(kind, len(array), [valid], children=[items]), misfits
+
+
+def _as_values(array: pa.Array, kind: pa.DataType) -> Cast:
+    source = array.type
+    if not _may_become(source, kind):
+        raise WrongType
+    if pa.types.is_boolean(kind) and (bad := _would_change(array, kind)).any():
+        return array.cast(kind), [Misfit(bad, f"its value is neither 0 nor 1; read it as {source}")]
+    try:
+        # Whoever asks for floats has accepted rounding.
+        return array.cast(kind, safe=not pa.types.is_floating(kind)), []
+    except pa.ArrowNotImplementedError:
+        raise WrongType from None
+    except pa.ArrowInvalid as error:
+        if "too large" in str(error):
+            raise pa.ArrowCapacityError(TOO_LARGE) from None
+    if is_text(kind):
+        bad, reason = np.zeros(len(array), bool), 'it holds bytes that are not UTF-8 text; read it as "binary"'
+        bad[items_not_text(array.cast(pa.large_binary()).view(pa.large_string()))] = True
+    else:
+        bad, reason = _would_change(array, kind), f"its value does not fit {kind}; read it as {source}"
+    kept = array.take(pa.array(np.arange(len(array)), mask=bad))
+    return kept.cast(kind, safe=False), [Misfit(bad, reason)]
+
+
+def _would_change(array: pa.Array, kind: pa.DataType) -> NDArray[np.bool_]:
+    import pyarrow.compute as pc  # It is slow to import.
+
+    try:
+        forced = array.cast(kind, safe=False)
+        changes = pc.not_equal(forced.cast(array.type, safe=False), array)
+        if pa.types.is_integer(kind) and pa.types.is_integer(array.type):
+            # Between signed and unsigned types, a value that wraps round also wraps back.
+            signs = (pc.less(each, pa.scalar(0, each.type)) for each in (forced, array))
+            changes = pc.or_(changes, pc.not_equal(*signs))
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise WrongType from None
+    return changes.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def _may_become(source: pa.DataType, kind: pa.DataType) -> bool:
+    """pyarrow would also parse text as numbers and as times."""
+    if pa.types.is_nested(source) or pa.types.is_nested(kind):
+        return False
+    return _holds_bytes(kind) or not _holds_bytes(source)
+
+
+def _holds_bytes(kind: pa.DataType) -> bool:
+    return "string" in str(kind) or "binary" in str(kind)

@@ -1,0 +1,121 @@
+"""From spans of rows to the columns of a schema's stored features."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ingest import advice, storage
+from ingest.bad_row import BadRow
+from ingest.errors import CorruptRecordError, SchemaError
+from ingest.formats.parquet.casting import WrongType, cast
+from ingest.formats.parquet.features import as_feature
+from ingest.formats.parquet.footer import read_footer
+from ingest.formats.parquet.pages import Shelf
+from ingest.formats.parquet.picking import Picker
+from ingest.formats.parquet.reading import Damage, read_rows
+from ingest.formats.parquet.rows import ParquetPiece, ParquetRows, Parsed, Span
+from ingest.formats.parquet.types import plain
+from ingest.plan.state import digest
+from ingest.schema.arrays import TOO_LARGE, record_batch
+from ingest.schema.schema import Schema
+
+_SPANS_AT_ONCE = 8
+
+
+class _Part(NamedTuple):
+    batch: pa.RecordBatch
+    faults: list[tuple[NDArray[np.int64], BadRow]]
+    """The rows that are bad in each way."""
+
+
+class ParquetParser:
+    """Pages are decoded a block at a time, before a shuffle, and so rows are only picked afterwards."""
+
+    def __init__(self, schema: Schema, shelf: Shelf | None) -> None:
+        self._shelf, self._arrow, self._name = shelf, schema.to_arrow(), digest(repr(schema))
+        self._features = [(name if feature.key is None else feature.key, feature) for name, feature in schema.items()]
+        self.columns = list(dict.fromkeys(key for key, _ in self._features))
+        """The names that it reads from the files."""
+        self._plain = pa.schema([field.with_type(plain(field.type)) for field in self._arrow])
+        self._is_plain = self._plain.equals(self._arrow)
+        self._picker = Picker(self._plain)
+
+    def __call__(self, rows: ParquetRows) -> tuple[pa.RecordBatch, dict[int, BadRow]]:
+        pieces = [self.parse(piece, False) for piece in rows.pieces]
+        (owners, numbers), bad_rows = rows.in_pieces, dict[int, BadRow]()
+        for owner, piece in enumerate(pieces):
+            if piece.faults is not None:
+                faults = piece.faults[numbers[picked := np.flatnonzero(owners == owner)]]
+                found = zip(picked[faults >= 0].tolist(), faults[faults >= 0].tolist(), strict=True)
+                bad_rows |= {row: piece.bad_rows[fault] for row, fault in found}
+        if bad_rows:
+            owners, numbers = np.delete(owners, list(bad_rows)), np.delete(numbers, list(bad_rows))
+        if not self._features or not len(numbers):
+            return record_batch([pa.nulls(0, kind) for kind in self._arrow.types], self._arrow, len(numbers)), bad_rows
+        batch = self._picker.pick([piece.held for piece in pieces], owners, numbers)
+        if not self._is_plain:
+            columns = [cast(column, kind)[0] for column, kind in zip(batch.columns, self._arrow.types, strict=True)]
+            batch = record_batch(columns, self._arrow, batch.num_rows)
+        return batch, bad_rows
+
+    def parse(self, piece: ParquetPiece, is_shuffled: bool) -> Parsed:
+        """Read and decode a piece, unless this parser has done so already."""
+        if piece.parsed is not None and piece.parsed.parser == self._name:
+            return piece.parsed
+        spans, parts = piece.spans, list[_Part]()
+        for start in range(0, len(spans), _SPANS_AT_ONCE):
+            some = spans[start : start + _SPANS_AT_ONCE]
+            parts += map(self._read, some) if some[0].file.store.is_local else storage.concurrently(self._read, some)
+        bad_rows, faults, first = list[BadRow](), None, 0
+        for part in parts:
+            for rows, bad_row in reversed(part.faults):
+                faults = np.full(piece.rows, -1, np.int32) if faults is None else faults
+                faults[first + rows] = len(bad_rows)
+                bad_rows.append(bad_row)
+            first += part.batch.num_rows
+        batches = [part.batch for part in parts] or [self._nulls(0)]
+        batch = batches[0] if len(batches) == 1 or not self._features else pa.concat_batches(batches)
+        piece.parsed = Parsed(self._name, self._picker.hold(batch, is_shuffled), faults, bad_rows)
+        return piece.parsed
+
+    def _read(self, span: Span) -> _Part:
+        if span.damage is not None:
+            return _Part(self._nulls(1), [])
+        footer = read_footer(span.file)
+        found, damage = read_rows(span.file, footer, span.group, span.rows, self.columns, self._shelf)
+        faults = [(_indexes(span, each), BadRow(each.reason, each.column, CorruptRecordError)) for each in damage]
+        intact = np.delete(np.arange(span.size), np.concatenate([rows for rows, _ in faults])) if damage else None
+        if not (count := span.size if intact is None else len(intact)):
+            return _Part(self._nulls(span.size), faults)
+        columns = []
+        for key, feature in self._features:
+            stored = footer.layout.columns[key].field.type if key in found else pa.null()
+            try:
+                column, misfits = as_feature(
+                    cast(found[key] if key in found else pa.nulls(count), plain(stored))[0], feature
+                )
+            except WrongType:
+                reason = f"it holds {stored}, which cannot be read as " + advice.given_feature(feature)
+                raise SchemaError(reason, file=span.file.url, feature=key) from None
+            except pa.ArrowCapacityError:
+                raise SchemaError(f"it {TOO_LARGE}", file=span.file.url, feature=key) from None
+            columns.append(column)
+            faults += [(np.flatnonzero(r) if intact is None else intact[r], BadRow(why, key)) for r, why in misfits]
+        batch = record_batch(columns, self._plain, count)
+        if intact is not None:
+            # Bad rows keep their places, so that they do not move the rows after them.
+            indexes = np.zeros(span.size, np.int64)
+            indexes[intact] = np.arange(count)
+            batch = batch.take(indexes)
+        return _Part(batch, faults)
+
+    def _nulls(self, count: int) -> pa.RecordBatch:
+        return record_batch([pa.nulls(count, kind) for kind in self._plain.types], self._plain, count)
+
+
+def _indexes(span: Span, damage: Damage) -> NDArray[np.int64]:
+    """The numbers of damaged rows among those of the span."""
+    before = sum(len(range(rows.start, min(rows.stop, damage.rows.start))) for rows in span.rows)
+    return before + np.arange(len(damage.rows))

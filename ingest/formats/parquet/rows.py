@@ -1,0 +1,106 @@
+"""Rows of Parquet files, by where they lie."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ingest import storage
+from ingest.bad_row import BadRow
+from ingest.formats.parquet.picking import Held
+
+
+class Span(NamedTuple):
+    """Ascending ranges of the rows of one row group."""
+
+    file: storage.File
+    group: int
+    first_row: int
+    """The number in the file of the group's first row."""
+    rows: list[range]
+    damage: str | None = None
+    """Why the file has no footer. Such a file stands for one bad row."""
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.rows))
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """The rows of a piece as one parser wants them."""
+
+    parser: str
+    held: Held
+    faults: NDArray[np.int32] | None
+    """For each row, its index in `bad_rows`, or -1 for a good one. None if all are good."""
+    bad_rows: list[BadRow]
+
+
+@dataclass
+class ParquetPiece:
+    """A stream's load parses it at once. Elsewhere that is left to its first use, when the columns are known."""
+
+    spans: list[Span]
+    size: int
+    """About how many bytes all its columns take."""
+    parsed: Parsed | None = None
+    rows: int = field(init=False)
+    has_damaged_file: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.rows = sum(span.size for span in self.spans)
+        self.has_damaged_file = any(span.damage is not None for span in self.spans)
+
+
+class ParquetRows:
+    """Rows picked, in any order, from pieces whose rows are numbered one after another."""
+
+    def __init__(self, pieces: Sequence[ParquetPiece], picks: NDArray[np.int64] | None = None) -> None:
+        self.pieces = pieces
+        self._firsts = np.array(list(itertools.accumulate((piece.rows for piece in pieces), initial=0)))
+        self._picks = np.arange(self._firsts[-1]) if picks is None else picks
+
+    def __len__(self) -> int:
+        return len(self._picks)
+
+    @property
+    def mean_bytes(self) -> float:
+        return sum(piece.size for piece in self.pieces) / max(int(self._firsts[-1]), 1)
+
+    def take(self, rows: NDArray[np.int64]) -> "ParquetRows":
+        return ParquetRows(self.pieces, self._picks[rows])
+
+    def damage(self) -> dict[int, str]:
+        """The rows that stand for files with no footer. A damaged page matters only if it is read, to the parser."""
+        if not any(piece.has_damaged_file for piece in self.pieces):
+            return {}
+        spans = [span for piece in self.pieces for span in piece.spans]
+        firsts = itertools.accumulate((span.size for span in spans), initial=0)
+        reasons = {first: span.damage for first, span in zip(firsts, spans, strict=False) if span.damage is not None}
+        return {row: reasons[self._picks[row]] for row in np.flatnonzero(np.isin(self._picks, list(reasons))).tolist()}
+
+    @functools.cached_property
+    def in_pieces(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """For each row, its piece and its number there."""
+        if len(self.pieces) == 1:
+            return np.zeros(len(self), np.int64), np.ascontiguousarray(self._picks)
+        owners = np.searchsorted(self._firsts, self._picks, "right") - 1
+        return owners, self._picks - self._firsts[owners]
+
+    def places(self) -> tuple[list[str], NDArray[np.int64], NDArray[np.int64]]:
+        runs = [(span, rows) for piece in self.pieces for span in piece.spans for rows in span.rows]
+        firsts = np.cumsum([0, *(len(rows) for _, rows in runs)])
+        shifts = np.array([span.first_row + rows.start for span, rows in runs], np.int64) - firsts[:-1]
+        owners = np.searchsorted(firsts, self._picks, "right") - 1
+        return [span.file.url for span, _ in runs], owners, self._picks + shifts[owners]
+
+    def locate(self, rows: Sequence[int]) -> dict[int, tuple[str, int, int | None]]:
+        if not rows:
+            return {}
+        urls, owners, numbers = self.take(np.array(rows)).places()
+        return {row: (urls[o], n, None) for row, o, n in zip(rows, owners.tolist(), numbers.tolist(), strict=True)}
