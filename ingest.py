@@ -44,8 +44,7 @@ def main(argv: list[str]) -> None:
         import_package()
     except ModuleNotFoundError as error:
         sys.exit(f"Error: {error}")
-    from ingest import cli
-    from ingest.runtime import workers
+    from ingest import cli, workers
 
     workers.looks_on_this_machine = True
     if not argv or (argv[0].startswith("-") and argv[0] not in ("-h", "--help", "--version")):

@@ -16,9 +16,9 @@ import ray
 from sides import ingest_schema
 
 import ingest
-from ingest.actors.jobs import FleetJob, Task
 from ingest.actors.placement import Placement
-from ingest.actors.roster import Member
+from ingest.actors.pool import Actor
+from ingest.actors.tasks import FleetFuture, Task
 from ingest.engine.pipeline import Submitted, in_order
 from ingest.runtime.workers import Workers
 from ingest.stats import Recorder
@@ -68,14 +68,14 @@ def task_costs():
 
 def placement_cost(actors=1600):
     """With all actors busy but one, as in a long conversion: one task is placed, and the next must wait."""
-    placement, members = Placement(), [Member(object(), f"node {n % 100}", loads=(2, 0)) for n in range(actors)]
-    job = FleetJob(task := Task("part", None, [], "", None, False), None, print)
+    placement, actors = Placement(), [Actor(object(), f"node {n % 100}", loads=(2, 0)) for n in range(actors)]
+    job = FleetFuture(task := Task("part", None, [], "", None, False), None, print)
 
     def place():
-        for member in members:
-            member.loads = 0, 0
-            placement.choose(job, task, members).loads = 2, 0
-            assert placement.choose(job, task, members) is None
+        for actor in actors:
+            actor.loads = 0, 0
+            placement.choose(job, task, actors).loads = 2, 0
+            assert placement.choose(job, task, actors) is None
         return actors / 1000
 
     measure(f"Choosing among {actors:,} simulated actors", "ms", place, ["driver"])

@@ -1,4 +1,4 @@
-"""Joining a cluster, or starting an embedded Ray. All that is private to Ray is used here, and pinned by tests."""
+"""Joining a cluster, or starting an embedded Ray. Only this module uses Ray's private names, and tests check them."""
 
 import atexit
 import contextlib
@@ -33,13 +33,16 @@ _connecting = threading.Lock()
 
 
 def current() -> object | None:
-    """Something that stays the same for as long as this process's connection to Ray does."""
+    """An object that identifies this process's connection to Ray, or None if it is not connected."""
     return worker.global_worker.node if worker.global_worker.connected else None
 
 
 @contextlib.contextmanager
-def held(connection: object) -> Iterator[bool]:
-    """Keep `ray.shutdown()` out, and tell whether `connection` still stands. A call after it would start a new Ray."""
+def kept_open(connection: object) -> Iterator[bool]:
+    """Block `ray.shutdown()` meanwhile, and yield whether `connection` is still open.
+
+    Without this, a call to Ray just after a shutdown would silently start a new Ray.
+    """
     with worker._connect_or_shutdown_lock:
         yield current() is connection
 
@@ -60,7 +63,10 @@ def lost_its_threads() -> bool:
 
 
 def disown(*inherited: object) -> None:
-    """In a fork: freeing what it inherited, even at exit, would talk to Ray in the parent's name, or hang."""
+    """Keep a forked child from ever freeing the Ray objects that it inherited.
+
+    Freeing them, even at exit, would talk to Ray in the parent's name, or hang.
+    """
     atexit.unregister(ray.shutdown)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((inherited, worker.global_worker, state.state)))
     # Ray's C++ exit handlers wait for threads that a fork lacks. This one runs before them, once Python has finished.
@@ -69,10 +75,10 @@ def disown(*inherited: object) -> None:
 
 
 def connect(address: str | None, looks_on_this_machine: bool) -> object:
-    """The connection that there is, else one to `address`, else one to a new embedded Ray."""
+    """Return the current connection. If there is none, join `address` or start an embedded Ray."""
     if ray.util.client.ray.is_connected() or (current() is None and "://" in (address or "")):
         raise UsageError(_CLIENT_REFUSED)
-    if (connection := _standing()) is not None:
+    if (connection := _current_when_settled()) is not None:
         return connection
     connected: Future[object] = Future()
 
@@ -88,12 +94,13 @@ def connect(address: str | None, looks_on_this_machine: bool) -> object:
         while current() is connection:
             threading.Event().wait(60)
 
-    # Ray's processes die with the thread that starts them, and on the main thread it takes the caller's SIGTERM.
+    # Ray gets a lasting thread of its own: its processes die with the thread that started them, and on the main thread
+    # `ray.init` would replace the program's SIGTERM handler.
     threading.Thread(target=host, name="ingest-ray", daemon=True).start()
     return connected.result()
 
 
-def _standing() -> object | None:
+def _current_when_settled() -> object | None:
     with worker._connect_or_shutdown_lock:
         return current()
 
@@ -122,8 +129,8 @@ def _join(address: str) -> None:
 
 
 def _cluster_on_this_machine() -> str | None:
-    """Unlike `ray.init("auto")`, it passes over a cluster that has died, and other programs' embedded ones."""
-    import psutil  # type: ignore[import-untyped]  # Ray brings it.
+    """The address of a local cluster. Unlike `ray.init("auto")`, it ignores dead and embedded ones."""
+    import psutil  # type: ignore[import-untyped]  # Ray new_inputs it.
 
     addresses = []
     for process in psutil.process_iter(["cmdline"]):

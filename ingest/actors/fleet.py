@@ -1,4 +1,4 @@
-"""A fleet of actors, and the engine that one pass has on it."""
+"""A fleet of Ray actors, and the sessions through which passes use it."""
 
 import atexit
 import contextlib
@@ -14,22 +14,22 @@ from typing import Any
 
 from ingest.actors import connection
 from ingest.actors.dispatcher import Dispatcher
-from ingest.actors.jobs import FleetJob, Stored, Task
-from ingest.actors.parcels import Parcel, loans
+from ingest.actors.serialization import Pickled, results
+from ingest.actors.tasks import FleetFuture, StoredObject, Task
 from ingest.actors.worker import Input
 from ingest.engine.future import check_same_process, closed_error
 from ingest.errors import UsageError, WorkerError
 
 IDLE_SECONDS = 15.0
 _TICK_SECONDS = 0.25
-_LOOK_SECONDS = 1.0
+_REFRESH_SECONDS = 1.0
 _GRACE_SECONDS = 5.0
 
 _fleets: set["Fleet"] = set()
 
 
 class Session:
-    """The engine of one pass."""
+    """The `Engine` that one pass uses. Closing it fails that pass's tasks and frees its objects."""
 
     most_merged = 4
 
@@ -39,22 +39,22 @@ class Session:
 
     @property
     def slots(self) -> int:
-        return self._fleet.dispatcher.roster.slots
+        return self._fleet.dispatcher.pool.slots
 
-    def share(self, value: Any) -> Stored:
-        return Stored(source=_packed(value))
+    def share(self, value: Any) -> StoredObject:
+        return StoredObject(source=_pickled(value))
 
     def submit(
         self, task: Callable[..., Any], *args: Any, about: str, affinity: Hashable = None, waits: bool = False
-    ) -> FleetJob:
+    ) -> FleetFuture:
         check_same_process(self._fleet.pid)
         if self.is_closed:
             raise closed_error()
-        given = [arg.bulk if isinstance(arg, FleetJob) else arg for arg in args]
-        inputs = list(dict.fromkeys(arg for arg in given if isinstance(arg, Stored)))
-        call = _packed((task, [Input(arg.key) if isinstance(arg, Stored) else arg for arg in given]))
+        given = [arg.kept if isinstance(arg, FleetFuture) else arg for arg in args]
+        inputs = list(dict.fromkeys(arg for arg in given if isinstance(arg, StoredObject)))
+        call = _pickled((task, [Input(arg.key) if isinstance(arg, StoredObject) else arg for arg in given]))
         name = getattr(task, "__qualname__", "")
-        job = FleetJob(Task(name, call, inputs, about, affinity, waits), self, self._fleet.cancel)
+        job = FleetFuture(Task(name, call, inputs, about, affinity, waits), self, self._fleet.cancel)
         self._fleet.add(job)
         if self.is_closed:  # Another thread closed the session just now, and may have missed this job.
             self.close(keeps_workers=True)
@@ -70,9 +70,9 @@ class Session:
         self._fleet.close(self, keeps_workers)
 
 
-def _packed(value: Any) -> Parcel:
+def _pickled(value: Any) -> Pickled:
     try:
-        return Parcel.of(value)
+        return Pickled.of(value)
     except Exception as error:
         raise UsageError(
             f"a function, or something that it refers to, cannot be sent to Ray workers: {error}. Create such things "
@@ -81,16 +81,17 @@ def _packed(value: Any) -> Parcel:
 
 
 class Fleet:
-    """Its thread keeps the actors busy whatever the consumer does. Other threads only post to it.
+    """Actors, and a thread that keeps them busy whatever the consumer does.
 
-    So neither Ctrl-C nor a finalizer can leave it half changed. It ends with its actors, and is not used again.
+    Only that thread changes the fleet; other threads post functions for it to call. So neither Ctrl-C nor a finalizer
+    can leave the fleet half changed. Once it has ended, it is not used again.
     """
 
     def __init__(self, link: object, count: int | None) -> None:
-        self._link, self.pid = link, os.getpid()
+        self._connection, self.pid = link, os.getpid()
         self._posted: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self.dispatcher = Dispatcher(count, self._posted.put)
-        self._new: deque[FleetJob] = deque()
+        self._new: deque[FleetFuture] = deque()
         self._sessions: set[Session] = set()
         self._opening = threading.Lock()
         self._idle_until = time.monotonic() + IDLE_SECONDS
@@ -100,8 +101,8 @@ class Fleet:
         self._thread.start()
 
     def open(self, retried: Callable[[int], None]) -> Session | None:
-        """None if the fleet has ended."""
-        if self.pid != os.getpid() or connection.current() is not self._link:
+        """A new session, or None if the fleet has ended."""
+        if self.pid != os.getpid() or connection.current() is not self._connection:
             return None
         with self._opening:
             if self._ended is not None:
@@ -117,10 +118,10 @@ class Fleet:
 
     def resume(self, session: Session) -> bool:
         with self._opening:
-            session.is_paused = self._ended is not None or connection.current() is not self._link
+            session.is_paused = self._ended is not None or connection.current() is not self._connection
             return not session.is_paused
 
-    def close(self, session: Session, keeps_warm: bool) -> None:
+    def close(self, session: Session, keeps_workers: bool) -> None:
         def close() -> None:
             self.dispatcher.end(session, closed_error())
             self._sessions.discard(session)
@@ -128,7 +129,7 @@ class Fleet:
 
         session.is_closed = True
         self._posted.put(close)
-        if not keeps_warm:
+        if not keeps_workers:
             self.release()
 
     def release(self, waits: bool = True) -> None:
@@ -150,14 +151,14 @@ class Fleet:
         """End the fleet once `owner` is collected."""
         self._owner = weakref.ref(owner, lambda _: self.release(waits=False))
 
-    def add(self, job: FleetJob) -> None:
+    def add(self, job: FleetFuture) -> None:
         self._new.append(job)
         self._posted.put(self._admit)
-        # The thread sets this before it admits jobs for the last time, so one of the two fails the job.
+        # The fleet's thread sets `_ended` before it takes its last jobs, so either it or this line fails the job.
         if self._ended is not None:
             job.finish(error=self._ended)
 
-    def cancel(self, job: FleetJob) -> None:
+    def cancel(self, job: FleetFuture) -> None:
         self._posted.put(functools.partial(self.dispatcher.cancel, job))
 
     def _admit(self) -> None:
@@ -165,11 +166,11 @@ class Fleet:
             self.dispatcher.add(self._new.popleft())
 
     def _serve(self) -> None:
-        next_tick = next_look = 0.0
+        next_tick = next_refresh = 0.0
         try:
             while self._ended is None:
                 posted = self._take(max(next_tick - time.monotonic(), 0))
-                with connection.held(self._link) as is_connected:
+                with connection.kept_open(self._connection) as is_connected:
                     if not is_connected:
                         raise WorkerError("Ray was shut down while the stream was in use")
                     while posted:
@@ -178,9 +179,9 @@ class Fleet:
                         break
                     if (now := time.monotonic()) >= next_tick:
                         next_tick = now + _TICK_SECONDS
-                        if now >= next_look:
-                            next_look = now + _LOOK_SECONDS
-                            self.dispatcher.look()
+                        if now >= next_refresh:
+                            next_refresh = now + _REFRESH_SECONDS
+                            self.dispatcher.refresh()
                         self.dispatcher.adjust()
                         self.dispatcher.flush_drops()
                     self.dispatcher.dispatch()
@@ -192,7 +193,7 @@ class Fleet:
             self._clear()
 
     def _take(self, seconds: float) -> list[Callable[[], None]]:
-        """All that is posted, last first."""
+        """Wait up to `seconds` for posted functions, and return all of them, the newest first."""
         posted = []
         with contextlib.suppress(queue.Empty):
             posted.append(self._posted.get(timeout=seconds))
@@ -211,23 +212,23 @@ class Fleet:
         self._admit()
         self._take(0)
         self.dispatcher.end(None, self._ended)
-        roster = self.dispatcher.roster
-        with connection.held(self._link) as is_connected:
-            while is_connected and roster.members:
-                roster.remove(roster.members[-1])
-        roster.members.clear()
+        pool = self.dispatcher.pool
+        with connection.kept_open(self._connection) as is_connected:
+            while is_connected and pool.actors:
+                pool.remove(pool.actors[-1])
+        pool.actors.clear()
         _fleets.discard(self)
 
 
 def disown_all() -> None:
-    connection.disown(list(_fleets), [fleet.dispatcher.handles() for fleet in _fleets], loans.outstanding())
+    connection.disown(list(_fleets), [fleet.dispatcher.handles() for fleet in _fleets], results.pinned())
     _fleets.clear()
 
 
 @atexit.register
 def _end_all() -> None:
-    # It runs before Ray's own shutdown, which was registered earlier.
+    # Exit handlers run in reverse order, so this one runs before Ray shuts down.
     for fleet in list(_fleets):
         for session in list(fleet._sessions):
-            fleet.close(session, keeps_warm=True)
+            fleet.close(session, keeps_workers=True)
         fleet.release()

@@ -10,44 +10,44 @@ from typing import Any
 
 import ray
 
-from ingest.actors.parcels import Parcel, Raised
+from ingest.actors.serialization import Pickled, PickledError
 from ingest.engine.protocol import KeptOnWorker
 from ingest.engine.threads import abandoned_when
 from ingest.storage.retries import take_retries
 
-MOST_WAITING_TASKS = 16
+MAX_WAITING_TASKS = 16
 
 is_worker_process = False
 
 
 @dataclass(frozen=True, slots=True)
 class Input:
-    """Stands in a task's arguments for a shared value, or for the bulk of an earlier task."""
+    """A placeholder in a task's arguments for a shared value, or for what an earlier task kept."""
 
     key: int
 
 
 @dataclass(frozen=True)
-class Order:
+class TaskRequest:
     key: int
-    call: Parcel
+    call: Pickled
     """The task and its arguments."""
     waits: bool
-    brings: list[int]
-    """The keys of the inputs that come with it. The worker has the others already."""
-    drops: list[int]
+    new_inputs: list[int]
+    """The keys of the inputs that are sent with it. The worker already has the others."""
+    to_drop: list[int]
 
 
 @dataclass(frozen=True)
-class Reply:
-    outcome: Parcel | Raised
-    is_held: bool
+class TaskReply:
+    outcome: Pickled | PickledError
+    keeps_value: bool
     retries: int
     seconds: float
 
 
 class IngestWorker:
-    """Its calls run on several threads: one task computes while others wait for storage, or for their turn."""
+    """Its calls run on several threads, so that one task can compute while others wait for storage."""
 
     def __init__(self, path: list[str], environment: dict[str, str], folder: str | None) -> None:
         global is_worker_process
@@ -60,8 +60,9 @@ class IngestWorker:
         self._inputs: dict[int, Any] = {}
         self._wanted: set[int] = set()
         self._opening = threading.Lock()
-        # Ray gives its threads calls in turn, and allocators keep memory for each thread that has done work.
-        self._computing, self._waiting = ThreadPoolExecutor(1), ThreadPoolExecutor(MOST_WAITING_TASKS)
+        # Ray hands calls to its threads in turn, and allocators keep memory for every thread that has worked. So all
+        # computing is moved to one thread.
+        self._computing, self._waiting = ThreadPoolExecutor(1), ThreadPoolExecutor(MAX_WAITING_TASKS)
 
     def drop(self, keys: list[int]) -> None:
         """Free these inputs, and abandon the tasks with these keys."""
@@ -70,29 +71,29 @@ class IngestWorker:
             self._wanted.discard(key)
 
     @ray.method(num_returns=2)
-    def run(self, order: Order, *brought: Parcel) -> tuple[Reply, Parcel | None]:
-        self.drop(order.drops)
-        self._wanted.add(order.key)
-        return (self._waiting if order.waits else self._computing).submit(self._reply, order, brought).result()
+    def run(self, request: TaskRequest, *new_inputs: Pickled) -> tuple[TaskReply, Pickled | None]:
+        self.drop(request.to_drop)
+        self._wanted.add(request.key)
+        return (self._waiting if request.waits else self._computing).submit(self._reply, request, new_inputs).result()
 
-    def _reply(self, order: Order, brought: tuple[Parcel, ...]) -> tuple[Reply, Parcel | None]:
-        outcome: Parcel | Raised
-        began, bulk = time.monotonic(), None
+    def _reply(self, request: TaskRequest, new_inputs: tuple[Pickled, ...]) -> tuple[TaskReply, Pickled | None]:
+        outcome: Pickled | PickledError
+        began, kept = time.monotonic(), None
         try:
-            value = self._call(order, brought)
+            value = self._call(request, new_inputs)
             if isinstance(value, KeptOnWorker):
-                bulk, value = Parcel.of(value.value), value.summary
-            outcome = Parcel.of(value)
+                kept, value = Pickled.of(value.value), value.summary
+            outcome = Pickled.of(value)
         except BaseException as error:
-            outcome, bulk = Raised.of(error), None
-        self._wanted.discard(order.key)
-        return Reply(outcome, bulk is not None, take_retries(), time.monotonic() - began), bulk
+            outcome, kept = PickledError.of(error), None
+        self._wanted.discard(request.key)
+        return TaskReply(outcome, kept is not None, take_retries(), time.monotonic() - began), kept
 
-    def _call(self, order: Order, brought: tuple[Parcel, ...]) -> Any:
+    def _call(self, request: TaskRequest, new_inputs: tuple[Pickled, ...]) -> Any:
         with self._opening:
-            for key, parcel in zip(order.brings, brought, strict=True):
+            for key, pickled in zip(request.new_inputs, new_inputs, strict=True):
                 if key not in self._inputs:
-                    self._inputs[key] = parcel.open()
-        task, args = order.call.open()
-        with abandoned_when(lambda: order.key not in self._wanted):
+                    self._inputs[key] = pickled.load()
+        task, args = request.call.load()
+        with abandoned_when(lambda: request.key not in self._wanted):
             return task(*(self._inputs[arg.key] if isinstance(arg, Input) else arg for arg in args))

@@ -1,1 +1,1 @@
-"""Between record batches and elements: the NumPy values, in nested dicts and tuples, that users' code sees."""
+"""Converting between record batches and *elements*: the NumPy values, in dicts and tuples, that users' code sees."""

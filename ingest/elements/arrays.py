@@ -1,4 +1,4 @@
-"""One view of all the column types whose rows are arrays: tensors, lists, and tensors of varying shape."""
+"""One way to handle every column whose rows are arrays: tensors, lists, and tensors of varying shape."""
 
 import math
 from dataclasses import dataclass
@@ -12,12 +12,12 @@ from ingest.schema.dtypes import shaped
 from ingest.schema.variable import is_variable_tensor, values_and_rank, variable_array, variable_tensor
 
 Present = NDArray[np.bool_] | None
-"""Which rows are not null, unless all are."""
+"""A mask of the rows that are not null, or None if no row is null."""
 
 
 @dataclass(frozen=True)
 class Form:
-    """The type of such a column."""
+    """The type of a column of arrays: the type of its values, its rank, and its shape if all rows have the same."""
 
     values: pa.DataType
     rank: int
@@ -25,6 +25,7 @@ class Form:
 
     @classmethod
     def of(cls, kind: pa.DataType) -> "Form | None":
+        """None if the rows of this type are not arrays."""
         if isinstance(kind, pa.FixedShapeTensorType):
             return cls(kind.value_type, len(kind.shape), tuple(kind.shape))
         if is_variable_tensor(kind):
@@ -53,7 +54,7 @@ class Form:
 
 @dataclass(frozen=True)
 class Arrays:
-    """Rows that are not null: all their values end to end, and the shape of each."""
+    """The rows of a column of arrays, without its nulls: all their values end to end, and the shape of each row."""
 
     values: pa.Array
     shapes: NDArray[np.int64]
@@ -87,7 +88,7 @@ class Arrays:
         return tuple(self.shapes[0].tolist()) if len(self.shapes) and (self.shapes == self.shapes[0]).all() else None
 
     def column(self, shape: tuple[int, ...] | None) -> pa.Array:
-        """Of tensors of `shape`, which all rows must have, or else of rows of any shape."""
+        """A column of tensors of `shape`, which all rows must have. With None, the rows keep their own shapes."""
         if shape is not None:
             return dense_column(self.values, len(self.shapes), shape)
         if self.rank > 1 and is_number(self.values.type):
@@ -120,7 +121,7 @@ def present_rows(column: pa.Array) -> Present:
 
 
 def spread(column: pa.Array, present: Present) -> pa.Array:
-    """The rows of `column` where `present`, and nulls between them."""
+    """Put the rows of `column` at the places that `present` marks, with nulls between them."""
     return column if present is None else column.take(pa.array(np.cumsum(present) - 1, mask=~present))
 
 

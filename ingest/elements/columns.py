@@ -1,4 +1,4 @@
-"""Arrow columns from the values that users' code gives."""
+"""Building Arrow columns from the values that users' code returns."""
 
 import os
 import sys
@@ -30,8 +30,8 @@ _INT64, _UINT64 = range(-(2**63), 2**63), range(2**64)
 
 
 @dataclass(slots=True)
-class _Alike:
-    """The rows of one type."""
+class _RowsOfOneType:
+    """The values of one type that a builder has collected, and the numbers of their rows."""
 
     rows: list[int] = field(default_factory=list)
     values: list[Any] = field(default_factory=list)
@@ -40,22 +40,22 @@ class _Alike:
 
 
 class ColumnBuilder:
-    """It copies each value at once, since a function may reuse its buffer for the next."""
+    """Collects one value for each row. It copies each at once, since a function may reuse its buffer."""
 
     def __init__(self) -> None:
-        self._kinds: dict[Any, _Alike] = {}
+        self._kinds: dict[Any, _RowsOfOneType] = {}
         self._size = 0
 
     def add(self, value: Any) -> int:
-        """Gives about how many bytes the value takes."""
+        """Add a row, and return about how many bytes it takes."""
         kind = type(value)
         if kind in _SCALARS and (kind is not int or value in _INT64):
             self._next_row(kind).values.append(value)
             return len(value) if kind is bytes or kind is str else 8
         if kind is np.ndarray and value.ndim and value.dtype in _NUMBERS:
-            alike = self._next_row((value.dtype, value.ndim))
-            alike.data += np.ascontiguousarray(value).data
-            alike.shapes.append(value.shape)
+            group = self._next_row((value.dtype, value.ndim))
+            group.data += np.ascontiguousarray(value).data
+            group.shapes.append(value.shape)
             return value.nbytes
         if (plain := _plain(value)) is not value:
             return self.add(plain)
@@ -66,25 +66,25 @@ class ColumnBuilder:
         else:
             values = _one_value(value)
         shape = getattr(value, "shape", ())
-        alike = self._next_row((str(values.type), len(shape)))
-        alike.values.append(values)
-        alike.shapes.append(shape)
+        group = self._next_row((str(values.type), len(shape)))
+        group.values.append(values)
+        group.shapes.append(shape)
         return values.nbytes
 
     def finish(self) -> pa.Array:
-        """A loose column, unless all rows have one type and shape."""
-        parts = [_column(kind, alike) for kind, alike in self._kinds.items()]
+        """The column. It is loose (see `loose.py`) unless all rows have the same type and shape."""
+        parts = [_column(kind, group) for kind, group in self._kinds.items()]
         if len(parts) <= 1:
             return parts[0] if parts else pa.nulls(0)
-        order = np.argsort(np.concatenate([alike.rows for alike in self._kinds.values()]))
+        order = np.argsort(np.concatenate([group.rows for group in self._kinds.values()]))
         return joined(parts).take(order)
 
-    def _next_row(self, kind: Any) -> _Alike:
-        if (alike := self._kinds.get(kind)) is None:
-            alike = self._kinds[kind] = _Alike()
-        alike.rows.append(self._size)
+    def _next_row(self, kind: Any) -> _RowsOfOneType:
+        if (group := self._kinds.get(kind)) is None:
+            group = self._kinds[kind] = _RowsOfOneType()
+        group.rows.append(self._size)
         self._size += 1
-        return alike
+        return group
 
 
 def as_rows(value: Any) -> Any:
@@ -103,7 +103,7 @@ def as_rows(value: Any) -> Any:
 
 
 def column_of(rows: Any, copy: bool = True) -> pa.Array:
-    """A settled column from what `as_rows` gives."""
+    """A column of one type, from what `as_rows` returns."""
     if isinstance(rows, pa.Array):
         return pa.concat_arrays([rows]) if copy else rows
     if isinstance(rows, list):
@@ -124,14 +124,14 @@ def _built(values: Iterable[Any]) -> pa.Array:
     return builder.finish()
 
 
-def _column(kind: Any, alike: _Alike) -> pa.Array:
+def _column(kind: Any, group: _RowsOfOneType) -> pa.Array:
     if kind in _SCALARS:
-        return _scalars(alike.values, _SCALARS[kind])
+        return _scalars(group.values, _SCALARS[kind])
     dtype, rank = kind
-    values = joined(alike.values) if alike.values else pa.array(np.frombuffer(alike.data, dtype))
+    values = joined(group.values) if group.values else pa.array(np.frombuffer(group.data, dtype))
     if not rank:
         return values
-    arrays = Arrays(values, np.array(alike.shapes, np.int64))
+    arrays = Arrays(values, np.array(group.shapes, np.int64))
     return loose_arrays(arrays) if (shape := arrays.common_shape) is None else arrays.column(shape)
 
 
@@ -158,7 +158,7 @@ def _flat_values(values: NDArray[Any], copy: bool = True) -> pa.Array:
 
 
 def _plain(value: Any) -> Any:
-    """The same value in a form that `ColumnBuilder.add` is nearer to storing, or itself."""
+    """Convert a value one step towards a form that `ColumnBuilder.add` stores. It returns `value` if it cannot."""
     if isinstance(value, list | tuple | range):
         return _list_as_array(value)
     if isinstance(value, np.ma.MaskedArray):
@@ -202,7 +202,7 @@ def _as_numpy(value: Any) -> NDArray[Any]:
 
 
 def _is_instance(value: Any, module: str, name: str) -> bool:
-    """It imports nothing: a module that is not loaded has made no value."""
+    """`isinstance` without importing the module: if it is not loaded, the value cannot be from it."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 

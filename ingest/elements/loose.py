@@ -1,8 +1,8 @@
-"""Columns whose type is not settled yet.
+"""*Loose* columns, whose rows have different types or shapes.
 
-A function may give each row another type or shape. Were a task to choose one type for its rows, a batch's type would
-depend on the rows that shared its task. So such rows travel in a struct with a field for each type, and an output
-settles the type of just the rows that it delivers.
+A function may return another type or shape for each row. If each task chose one type for its rows, a batch's type would
+depend on which rows shared a task. So such rows travel in a struct with a field for each type. The output then
+*settles* the column: it chooses one type, from just the rows that it delivers.
 """
 
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ def loose_arrays(arrays: Arrays) -> pa.Array:
 
 
 def joined(columns: Sequence[pa.Array]) -> pa.Array:
-    """The columns end to end, each row with the type that it had."""
+    """Concatenate columns. If their types differ, the result is loose, and each row keeps its type."""
     if any(column.type != columns[0].type for column in columns):
         each = [_fields(column) for column in columns]
         kinds = {name: field.type for fields in each for name, field in fields.items()}
@@ -64,7 +64,7 @@ def kinds_of_rows(column: pa.StructArray, dense: bool = True) -> list[tuple[NDAr
 
 
 def settled(column: pa.Array, dense: bool = True) -> pa.Array:
-    """The type that these rows alone call for. With `dense`, arrays of one shape make a tensor."""
+    """Give a loose column the one type that holds its rows. With `dense`, arrays of one shape become a tensor."""
     if not is_loose(column.type):
         return column
     if not (parts := kinds_of_rows(column, dense)):

@@ -20,7 +20,7 @@ SAME_NESTING = "every element must have the same dicts and tuples, with None for
 
 @dataclass(frozen=True)
 class Nesting:
-    """A dict, a tuple or one value. Each value is a column, named by its path."""
+    """The structure of an element: a dict, a tuple or one value. Each value is a column, named by its path."""
 
     kind: str = "value"
     keys: tuple[str | int, ...] = ()
@@ -111,7 +111,7 @@ _VALUE = Nesting()
 
 
 def as_element(value: Any) -> Any:
-    """A list is an array, unless it is plainly the fields of one element, as in `[image, label]`."""
+    """Treat a list as a tuple if it clearly holds an element's fields, as `[image, label]` does. Others are arrays."""
     if type(value) is not list:
         return value
     kinds = {_kind_of_field(each) for each in value if each is not None}
@@ -119,7 +119,7 @@ def as_element(value: Any) -> Any:
 
 
 def is_record(value: Any) -> bool:
-    """Whether an item of a list is plainly an element, such as `(path, label)`, and not a row of a matrix."""
+    """Whether an item of a list is clearly an element, such as `(path, label)`, rather than a row of a matrix."""
     return isinstance(value, Mapping) or (isinstance(value, tuple) and len(set(map(_kind_of_field, value))) > 1)
 
 

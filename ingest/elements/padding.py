@@ -1,4 +1,4 @@
-"""Rows of varying shape, padded to one."""
+"""Padding rows of varying shape to one shape."""
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,13 +22,17 @@ from ingest.schema.schema import some_names
 
 @dataclass(frozen=True, eq=False)
 class Padding:
-    """Both fields are nested as the elements are, or in part, or are one for all columns."""
+    """`shapes` and `values` are each one setting for all columns, or nested like the elements, whole or in part."""
 
     shapes: Any = None
     values: Any = None
 
     def __call__(self, rows: pa.RecordBatch, least: int = 0, sequences: Container[int] = ()) -> pa.RecordBatch:
-        """A dimension becomes `least` long if `shapes` leaves it open, or it is the first of one of `sequences`."""
+        """Pad each column to its given shape, or else to its largest row.
+
+        A dimension that `shapes` leaves open is padded to at least `least`. So is the first dimension of the columns
+        whose numbers are in `sequences`.
+        """
         nesting = Nesting.of_columns(rows.schema)
         shapes = _for_each_column(self.shapes, nesting, "padded_shapes")
         fills = _for_each_column(self.values, nesting, "padding_values")

@@ -1,4 +1,4 @@
-"""One type for values of several, without changing any of them."""
+"""Finding one type that holds values of several types without changing any of them."""
 
 import contextlib
 import functools
@@ -13,12 +13,12 @@ from ingest.schema.dtypes import is_bytes_or_text, is_text
 
 
 def common_type(kinds: Iterable[pa.DataType]) -> pa.DataType:
-    """As NumPy promotes numbers. Arrays of differing shapes become lists, or tensors of varying shape."""
+    """Numbers are promoted as in NumPy. Arrays of differing shapes become lists, or tensors of varying shape."""
     return functools.reduce(_of_two, kinds, pa.null())
 
 
 def conformed(column: pa.Array, kind: pa.DataType) -> pa.Array:
-    """`column` as `kind`, which is a common type of its own."""
+    """Cast `column` to `kind`, which must come from `common_type` of its own type and others."""
     if column.type == kind:
         return column
     if pa.types.is_null(column.type):

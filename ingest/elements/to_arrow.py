@@ -1,4 +1,4 @@
-"""Record batches from elements."""
+"""Building record batches from elements."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -12,7 +12,7 @@ from ingest.elements.promotion import naming
 from ingest.errors import SchemaError
 
 ONE_ROW = b"ingest.one_row"
-"""Metadata of a batch whose values share no first dimension, and are therefore stored as its only row."""
+"""Marks a batch whose values have no first dimension in common. They are then stored as its only row."""
 
 
 class RowBuilder:
@@ -40,7 +40,7 @@ class RowBuilder:
         self.size += 1
 
     def finish(self) -> pa.RecordBatch:
-        """The elements that were added whole."""
+        """The batch of the elements so far, without one whose `add` failed halfway."""
         if self._nesting is None:
             return pa.record_batch([], names=[])
         columns = []
@@ -58,7 +58,7 @@ def batch_of_rows(elements: Iterable[Any]) -> pa.RecordBatch:
 
 
 def batch_of_columns(element: Any, what: str, copy: bool = True) -> pa.RecordBatch:
-    """From values that all have one entry for each row. `what` names them for the error where they do not."""
+    """A batch from values that each have one entry for every row. `what` names them in the error if they do not."""
     if isinstance(element, pa.RecordBatch | pa.Table):
         return pa.record_batch([column_of(as_rows(each), copy) for each in element.columns], schema=element.schema)
     nesting = _nesting_of(element)
@@ -74,7 +74,7 @@ def batch_of_columns(element: Any, what: str, copy: bool = True) -> pa.RecordBat
 
 
 def batch_of_element(element: Any) -> pa.RecordBatch:
-    """From an element after `batch`, which may hold anything."""
+    """A batch from what a function returned after `batch`, which may hold values of any length."""
     if isinstance(element, pa.RecordBatch | pa.Table):
         return batch_of_columns(element, "a table's columns")
     element = as_element(element)

@@ -1,4 +1,4 @@
-"""Which format a data set has."""
+"""Finding a data set's format."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""What a file that cannot be read seems to be."""
+"""Recognising files of other kinds by their first bytes, so that the error can say what they are."""
 
 import codecs
 import contextlib

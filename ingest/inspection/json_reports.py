@@ -61,7 +61,7 @@ def csv_options(format: Format) -> dict[str, Any] | None:
         return None
     return {
         "delimiter": format.dialect.delimiter,
-        "header": format.model.layout.names is not None,
+        "header": format.first_file.layout.names is not None,
         "decimal": format.notation.decimal or None,
         "encoding": format.stored_encoding,
     }

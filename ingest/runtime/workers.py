@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from ingest import workers as launcher
 from ingest.arguments import whole_number
 from ingest.engine.protocol import Engine
 from ingest.engine.threads import Threads
@@ -16,9 +17,6 @@ from ingest.stats import Recorder
 
 if TYPE_CHECKING:
     from ingest.actors.fleet import Fleet
-
-looks_on_this_machine = False
-"""Whether Ray means a cluster that runs here, though nothing names it. The launcher sets it."""
 
 _is_fork_of_ray = False
 
@@ -82,7 +80,7 @@ class Workers:
         from ingest.actors.fleet import Fleet
 
         while (fleet := self._fleet) is None or (session := fleet.open(recorder.retried)) is None:
-            looks = looks_on_this_machine and not os.environ.get("RAY_ADDRESS")
+            looks = launcher.looks_on_this_machine and not os.environ.get("RAY_ADDRESS")
             self._fleet = Fleet(connection.connect(_named_cluster(), looks), self.count)
             self._fleet.release_with(self)
         return session

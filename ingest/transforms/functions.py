@@ -71,9 +71,11 @@ class Failure:
     error: BaseException
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from ingest.actors.parcels import Raised  # Only a Ray worker pickles one, and it must keep its traceback.
+        from ingest.actors.serialization import (
+            PickledError,
+        )  # Only a Ray worker pickles one, and it must keep its traceback.
 
-        return _from_worker, (Raised.of(self.error),)
+        return _from_worker, (PickledError.of(self.error),)
 
 
 def _from_worker(raised: Any) -> Failure:

@@ -105,9 +105,9 @@ def test_results_are_not_copied_until_too_many_are_kept(fleet, monkeypatch):
     def rows():
         return pa.record_batch({"x": np.arange(1 << 20)})
 
-    monkeypatch.setattr("ingest.actors.dispatcher._MOST_BYTES_LENT", 1 << 40)
+    monkeypatch.setattr("ingest.actors.dispatcher._MAX_PINNED_BYTES", 1 << 40)
     assert in_object_store(kept := fleet.submit(rows, about="it").result())
-    monkeypatch.setattr("ingest.actors.dispatcher._MOST_BYTES_LENT", 12 << 20)
+    monkeypatch.setattr("ingest.actors.dispatcher._MAX_PINNED_BYTES", 12 << 20)
     assert not in_object_store(copied := fleet.submit(rows, about="it").result())
     assert kept == copied == rows()
 

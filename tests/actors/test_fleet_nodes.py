@@ -71,7 +71,7 @@ def freeze_a_writer(nodes, out):
 
 def lose_nodes(data, out):
     # However busy the machine is, each node's actor is there for the first tasks.
-    pytest.MonkeyPatch().setattr("ingest.actors.roster._STRAGGLER_SECONDS", 120)
+    pytest.MonkeyPatch().setattr("ingest.actors.pool._STRAGGLER_SECONDS", 120)
     cluster, (head, *others) = start_cluster(1, 1, 1)
     os.environ["RAY_ADDRESS"] = cluster.address
 

@@ -35,6 +35,13 @@ def test_flags_alone_override_the_mounted_job(launch, shards, tmp_path):
     assert pq.read_table(tmp_path / "home" / "ingest-data" / "parquet").num_rows == 6000
 
 
+def test_the_releases_launcher_still_runs(launch, shards, tmp_path):
+    """Users have copied it, so what it imports from the package must stay."""
+    shutil.copy(ROOT / "tests" / "compatibility" / "stored" / "launcher-1.txt", tmp_path / "home" / "ingest.py")
+    launch("convert", shards, tmp_path / "out", "--engine", "local")
+    assert pq.read_table(tmp_path / "out").num_rows == 6000
+
+
 def test_it_says_when_the_package_is_missing(tmp_path):
     shutil.copy(ROOT / "ingest.py", tmp_path)
     done = run([sys.executable, "-S", "-E", "ingest.py"], cwd=tmp_path, status=1)

@@ -12,7 +12,7 @@ _TITLE_ROWS = 4
 
 
 def find_dialect(sample: Sample, given: Dialect, find_trim: bool) -> Dialect:
-    """`given` with its delimiter found, where that is empty."""
+    """Return `given` with its delimiter filled in, if that is empty: the one that splits the rows most evenly."""
 
     def with_delimiter(delimiter: str) -> Dialect:
         trim = _has_spaces(sample, delimiter, given.quote) if find_trim else given.trim
@@ -28,7 +28,7 @@ def find_dialect(sample: Sample, given: Dialect, find_trim: bool) -> Dialect:
         if _is_table_of_numbers(sample.rows(spaced)):
             return spaced
         # One column, or a header whose rows are all too short.
-        return next((each for each, rows in tried.items() if rows and rows[0].reach > 1), with_delimiter(","))
+        return next((each for each, rows in tried.items() if rows and rows[0].used_width > 1), with_delimiter(","))
     best = [dialect for dialect, share in evenness.items() if share == max(evenness.values())]
     if len(best) > 1:  # 1,5;2,5 is two numbers, rather than two and "5;2".
         shares = {dialect: _share_of_values(tried[dialect]) for dialect in best}
@@ -41,7 +41,7 @@ def find_dialect(sample: Sample, given: Dialect, find_trim: bool) -> Dialect:
 
 
 def _evenness(rows: list[Row]) -> float:
-    """The share of rows that have the usual number of cells, where that is above one."""
+    """The share of rows that have the most common number of cells, or 0 if that number is 1."""
     rows = [row for row in rows if row.filled or row.damage]
     if (width := usual_width(rows)) < 2:
         return 0
@@ -59,7 +59,7 @@ def _share_of_values(rows: list[Row]) -> float:
 def _is_table_of_numbers(rows: list[Row]) -> bool:
     """Spaces are too common in text to be taken for delimiters anywhere else."""
     rows = [row for row in rows if not row.text.startswith(b"#")]
-    is_even = len(rows) > 1 and len({row.reach for row in rows}) == 1 and rows[0].reach > 1
+    is_even = len(rows) > 1 and len({row.used_width for row in rows}) == 1 and rows[0].used_width > 1
     return is_even and all(re.fullmatch(r"[-+.\deE]*\d|nan|", cell) for row in rows[1:] for cell in row.cells)
 
 

@@ -1,4 +1,4 @@
-"""How a data set's files are written, once nothing is left open."""
+"""How a data set's files are written, after every option has been given or found."""
 
 import functools
 import json
@@ -31,7 +31,7 @@ class Notation:
     """What decides the value of a cell."""
 
     decimal: str = "."
-    """Empty where it is in doubt."""
+    """Empty if the files could be read with either mark."""
     thousands: str = ""
     day_first: bool | None = None
     null_values: tuple[str, ...] | None = None
@@ -48,9 +48,9 @@ class Layout:
     spare: int = 0
     """How many empty cells may follow, where rows end in a delimiter."""
     names: tuple[str, ...] | None = None
-    """Those of its header."""
+    """The names in its header, or None if it has no header."""
     header: str = ""
-    """That row as it is written."""
+    """The header row as it is written."""
 
     def encode(self) -> str:
         """For `Head.layout`. One string is quick to compare, which is done for each chunk of rows."""

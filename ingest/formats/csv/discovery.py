@@ -1,4 +1,4 @@
-"""Deciding what the options leave open, from the first files."""
+"""Finding the CSV options that the user did not give, from the first files."""
 
 import codecs
 import itertools
@@ -10,16 +10,16 @@ import numpy as np
 from ingest import advice, native, storage
 from ingest.errors import DataError, SchemaError
 from ingest.formats.content import Content, open_on_demand
-from ingest.formats.csv import defaults, doubts
+from ingest.formats.csv import defaults, row_warnings
 from ingest.formats.csv.delimiters import find_dialect
 from ingest.formats.csv.dialect import Dialect, Layout, Notation
+from ingest.formats.csv.first_file import FirstFile
 from ingest.formats.csv.format import CsvFormat
-from ingest.formats.csv.headers import Top, find_top
+from ingest.formats.csv.headers import TableStart, find_table_start
 from ingest.formats.csv.names import numbered, positions_of
 from ingest.formats.csv.notations import find_notation
 from ingest.formats.csv.options import Csv
 from ingest.formats.csv.sample import Sample
-from ingest.formats.csv.shards import Model
 from ingest.limits import Limits
 from ingest.native.csv import Blank
 
@@ -32,22 +32,22 @@ _Opened = Iterator[tuple[str, Content]]
 def discover(options: Csv, files: Sequence[storage.File], limits: Limits) -> CsvFormat:
     opened = _open(files, options.encoding)
     dialect = Dialect(options.delimiter or "", options.quote, options.escape, options.comment, bool(options.trim))
-    found, top, prefix = replace(dialect, delimiter=options.delimiter or ","), Top(0, Layout()), b""
-    header_doubt = None
+    found, top, prefix = replace(dialect, delimiter=options.delimiter or ","), TableStart(0, Layout()), b""
+    header_warning = None
     for url, content in opened:
         sample = Sample(content.peek, url, limits, options.skip_rows)
         found = find_dialect(sample, dialect, options.trim is None)
         rows = sample.rows(found)
-        top = find_top(sample, rows, options.header, options.names, options.skip_rows is None)
+        top = find_table_start(sample, rows, options.header, options.names, options.skip_rows is None)
         if top.layout.width > limits.features:
             raise SchemaError(f"it has more than {limits.features} columns" + advice.see_limit("features"), file=url)
         if top.layout.width:
             body = [row for row in rows if row.start >= top.start]
             if options.header is None and options.names is None and top.layout.names is None:
-                doubts.warn_of_numbered_header(sample, body)
+                row_warnings.warn_of_numbered_header(sample, body)
             if top.is_assumed:
-                header_doubt = doubts.doubt_of_header(sample, rows[-len(body) - 1], body)
-            doubts.warn_of_footer(sample, body)
+                header_warning = row_warnings.header_warning(sample, rows[-len(body) - 1], body)
+            row_warnings.warn_of_footer(sample, body)
             prefix, opened = sample.data[: top.start], itertools.chain([(url, content)], opened)
             break
     layout = top.layout
@@ -58,12 +58,12 @@ def discover(options: Csv, files: Sequence[storage.File], limits: Limits) -> Csv
         limits,
         replace(found, blank=int(_blank(options, layout))),
         Notation(day_first=options.day_first, null_values=options.null_values and tuple(options.null_values)),  # type: ignore[arg-type]
-        Model(layout, prefix, options.header, options.names, options.skip_rows),
+        FirstFile(layout, prefix, options.header, options.names, options.skip_rows),
         names,
         defaults.features_of(options.record_defaults, names),
         options.encoding,
         top.is_assumed,
-        header_doubt,
+        header_warning,
     )
     samples = list(_first_rows(format, opened))
     notation = find_notation(samples, format.dialect, format.notation, options.decimal, options.thousands)

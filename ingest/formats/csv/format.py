@@ -32,7 +32,7 @@ _GUESS_BYTES = 4096
 class CsvFormat(Conventions, Lines):
     stored_encoding: str
     is_header_assumed: bool
-    header_doubt: str | None
+    header_warning: str | None
 
     name = "csv"
     reads_stacks = True
@@ -43,7 +43,7 @@ class CsvFormat(Conventions, Lines):
 
     def framing(self) -> dict[str, Any]:
         # Whether another file has a header is judged by the first file's.
-        top = {"skip_rows": self.model.skip_rows, "columns": digest(self.model.layout.encode())}
+        top = {"skip_rows": self.first_file.skip_rows, "columns": digest(self.first_file.layout.encode())}
         rules = {"encoding": self.stored_encoding, "row_bytes": self.limits.row_bytes}
         return {"framing": "csv", **asdict(self.dialect), **top, **rules}
 
@@ -51,8 +51,8 @@ class CsvFormat(Conventions, Lines):
         return [self.name, asdict(self.notation), self.names, repr(self.defaults)]
 
     def read_head(self, peek: Callable[[int], bytes], url: str) -> Head:
-        sample = Sample(peek, url, self.limits, self.model.skip_rows)
-        top = self.model.top_of(sample, self.dialect)
+        sample = Sample(peek, url, self.limits, self.first_file.skip_rows)
+        top = self.first_file.table_start_of(sample, self.dialect)
         # The NUL that stands for a broken stream must stay among the rows.
         start = min(top.start, len(sample.data) - (sample.is_whole and sample.data.endswith(b"\0")))
         return Head(start, sample.line_at(start), top.layout.encode())
@@ -86,7 +86,7 @@ class CsvFormat(Conventions, Lines):
         return Schema(self.defaults) if self.names and tuple(self.defaults) == self.names else None
 
     def doubt_without_schema(self) -> str | None:
-        return self.header_doubt
+        return self.header_warning
 
     def observe(self, rows: EncodedRows) -> Evidence:
         evidence = self._no_evidence()
@@ -118,7 +118,7 @@ class CsvFormat(Conventions, Lines):
     def adapt(self, schema: Schema, first_rows: Callable[[], EncodedRows]) -> Schema:
         if self.is_header_assumed and schema and all(isinstance(each, Columns | Rest) for each in schema.values()):
             raise SchemaError("the first row is all text, so it may be a header or not; pass " + advice.csv(header=...))
-        is_named = self.model.layout.names is not None or self.model.names is not None
+        is_named = self.first_file.layout.names is not None or self.first_file.names is not None
         return schemas.complete(schema, self.names, is_named, self.defaults)
 
     def parser(self, schema: Schema, inferred: bool, closed: bool) -> Parser:

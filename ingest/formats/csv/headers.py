@@ -19,17 +19,17 @@ NOT_UTF8 = (
 )
 HEADER_OR_NOT = advice.csv(header=True) + " or " + advice.argument(header=False)
 
-_MOST_SPARE = 16_384  # Excel's columns
+_MAX_SPARE = 16_384  # Excel's columns
 _MISSING = NULL_WORDS - {"-"}
 _YEAR = re.compile(r"(19|20)\d\d")
-_TICK = re.compile(r"\d+([-/.])\d+\1\d+|\d{4}-\d\d|\d\d?:\d\d|[\d.]+%")  # a date, a time of day or a percentile
+_AXIS_LABEL = re.compile(r"\d+([-/.])\d+\1\d+|\d{4}-\d\d|\d\d?:\d\d|[\d.]+%")  # a date, a time of day or a percentile
 _ADDRESS = re.compile(r"\w+(://)\S+|[^\s@]+(@)[\w-]+\.[\w.-]+|.+(\.[a-zA-Z][a-zA-Z\d]{1,3})")
 """A URL, a mail address or a file's name. What its group matches tells which."""
 
 
 @dataclass(frozen=True)
-class Top:
-    """What lies at the top of a file."""
+class TableStart:
+    """Where a file's rows of data start, and which columns they have."""
 
     start: int
     """The offset of the first row of data."""
@@ -38,22 +38,24 @@ class Top:
     """Whether the header was taken for one only because most files have one."""
 
 
-def find_top(sample: Sample, rows: list[Row], header: bool | None, names: Sequence[str] | None, titles: bool) -> Top:
-    """`titles` says whether rows above the table may be passed over."""
+def find_table_start(
+    sample: Sample, rows: list[Row], header: bool | None, names: Sequence[str] | None, titles: bool
+) -> TableStart:
+    """With `titles`, lines above the table, such as titles and notes, are found and skipped."""
     filled = [row for row in rows if row.filled or row.damage]
     if not filled:
-        return Top(rows[0].end if header and rows else sample.start, Layout(len(rows[0].cells) if rows else 0))
+        return TableStart(rows[0].end if header and rows else sample.start, Layout(len(rows[0].cells) if rows else 0))
     table = filled[_count_titles(sample, filled, header) if titles else 0 :]
     first, body = table[0], [row for row in table[1:] if row.cells and row.text != table[0].text]
     if first.damage and header is not False:
         raise sample.error(first, first.damage, CorruptRecordError)
-    verdict = header if header is not None else _judge(sample, first, body, names)
+    verdict = header if header is not None else _is_header(sample, first, body, names)
     if verdict is False or (verdict is None and names is not None):
         width = usual_width(table)
-        spare = width - len(names) if names and all(row.reach <= len(names) for row in table) else 0
+        spare = width - len(names) if names and all(row.used_width <= len(names) for row in table) else 0
         layout = Layout(width - max(spare, 0), max(spare, 0))
-        return Top(sample.start if first is filled[0] else first.start, layout)
-    return Top(first.end, header_layout(sample, first, body, names), verdict is None)
+        return TableStart(sample.start if first is filled[0] else first.start, layout)
+    return TableStart(first.end, header_layout(sample, first, body, names), verdict is None)
 
 
 def header_layout(sample: Sample, header: Row, body: list[Row], names: Sequence[str] | None = None) -> Layout:
@@ -62,24 +64,24 @@ def header_layout(sample: Sample, header: Row, body: list[Row], names: Sequence[
     except UnicodeDecodeError:
         raise sample.error(header, "the header is not UTF-8 text; " + NOT_UTF8) from None
     usual = usual_width(body)
-    width = max([header.reach, *(row.reach for row in body if len(row.cells) <= len(header.cells))])
-    is_padded = usual > len(header.cells) and all(row.reach <= width for row in body)
+    width = max([header.used_width, *(row.used_width for row in body if len(row.cells) <= len(header.cells))])
+    is_padded = usual > len(header.cells) and all(row.used_width <= width for row in body)
     most = usual if is_padded else len(header.cells)
     if names is not None and width < len(names) <= max(most, usual):
         width = len(names)
     cells = (header.cells + [""] * width)[:width]
-    return Layout(width, min(max(most - width, 0), _MOST_SPARE), naming.from_header(cells), text)
+    return Layout(width, min(max(most - width, 0), _MAX_SPARE), naming.from_header(cells), text)
 
 
 def counted_columns(row: Row) -> list[int]:
-    """The columns of its values, where those count up from 0 or 1."""
+    """The positions of the row's numbers if they count up from 0 or 1, and otherwise none."""
     columns = [n for n, cell in enumerate(row.cells) if is_value(cell)]
     first = int(bool(columns) and row.cells[columns[0]] == "1")
     return columns if all(row.cells[n] == str(number) for number, n in enumerate(columns, first)) else []
 
 
 def _count_titles(sample: Sample, rows: list[Row], header: bool | None) -> int:
-    """The rows above the table: titles, notes and the like."""
+    """How many of the first rows are titles or notes above the table."""
     width = usual_width(rows)
     notes = sum(1 for _ in itertools.takewhile(lambda row: _is_note(row, width), rows[:-1]))
     if notes or header is False:
@@ -93,10 +95,10 @@ def _count_titles(sample: Sample, rows: list[Row], header: bool | None) -> int:
         return count
     # Over text, only its shape can tell a title from a header with too few names.
     last = rows[count - 1]
-    is_title = _is_apart(sample, last, row) or (last.reach == 1 and row.filled > 1)
-    if is_title and not row.has_values and not any(each.has_values for each in rows[:count] if each.reach > 2):
+    is_title = _is_apart(sample, last, row) or (last.used_width == 1 and row.filled > 1)
+    if is_title and not row.has_values and not any(each.has_values for each in rows[:count] if each.used_width > 2):
         return count
-    is_lone = rows[0].reach == 1 and not any(each.has_values for each in rows[:count])
+    is_lone = rows[0].used_width == 1 and not any(each.has_values for each in rows[:count])
     if is_lone and _is_apart(sample, last, row) and _words_over_values(rows[0], [row, *body]):
         return count  # a title above a table with no header
     if is_lone and header is None and (len(rows[0].cells) == 1 or _words_over_values(rows[0], [row, *body])):
@@ -111,22 +113,26 @@ def _count_titles(sample: Sample, rows: list[Row], header: bool | None) -> int:
 
 
 def _is_note(row: Row, width: int) -> bool:
-    """`#id,name` is a header, and `#1` a cell."""
+    """Whether the row is a comment line. `#id,name` is a header rather than a comment, and `#1` is a cell."""
     return row.text.startswith(b"# ") if width == 1 else row.text.startswith(b"#") and len(row.cells) != width
 
 
 def _first_full_row(rows: list[Row], width: int) -> int:
-    fitting = [row for row in rows if row.reach <= width <= len(row.cells)]
-    fullest, reach = max((row.filled for row in fitting), default=0), max((row.reach for row in fitting), default=0)
+    fitting = [row for row in rows if row.used_width <= width <= len(row.cells)]
+    fullest, used_width = (
+        max((row.filled for row in fitting), default=0),
+        max((row.used_width for row in fitting), default=0),
+    )
     for number, row in enumerate(rows):
         # An unnamed first column is the index that pandas writes.
-        is_full = 2 * row.filled > fullest or (row.reach == width and row.cells[:1] == [""])
-        if is_full and row.reach <= width and len(row.cells) >= reach:
+        is_full = 2 * row.filled > fullest or (row.used_width == width and row.cells[:1] == [""])
+        if is_full and row.used_width <= width and len(row.cells) >= used_width:
             return number
     return 0
 
 
 def _is_apart(sample: Sample, upper: Row, lower: Row) -> bool:
+    """Whether there is an empty line between two rows."""
     between = sample.data[upper.end : lower.start]
     return between != b"" and not (between == b"\r\n" and sample.data[upper.end - 1] == 13)
 
@@ -138,11 +144,12 @@ def _value_columns(width: int, body: list[Row]) -> list[int]:
 
 
 def _words_over_values(row: Row, body: list[Row]) -> int:
+    """In how many columns the row has a word while the rows below mostly have values."""
     return sum(is_word(row.cells[n]) for n in _value_columns(len(row.cells), body))
 
 
 def _is_series(row: Row, body: list[Row]) -> bool:
-    """Whether its values are names: years, dates and the like over other numbers, or 0, 1, 2 over fractions."""
+    """Whether the row's numbers are column names: years or dates above other numbers, or 0, 1, 2 above fractions."""
     values = {n: cell for n, cell in enumerate(row.cells) if is_value(cell)}
     below = [each.cells[n] for each in body[:30] for n in values if n < len(each.cells) and each.cells[n]]
     names = list(values.values())
@@ -150,7 +157,7 @@ def _is_series(row: Row, body: list[Row]) -> bool:
         return False
     if counted_columns(row) and names[0] == "0":
         return _is_from_pandas(row, body[:30])
-    for pattern in (_YEAR, _TICK):
+    for pattern in (_YEAR, _AXIS_LABEL):
         if all(map(pattern.fullmatch, names)) and 2 * len(list(filter(pattern.fullmatch, below))) < len(below):
             steps = {int(b) - int(a) for a, b in itertools.pairwise(names)} if pattern is _YEAR else {1}
             return _words_over_values(row, body) > 0 or (len(names) > 1 and steps in ({1}, {-1}, {5}, {10}))
@@ -166,8 +173,8 @@ def _is_from_pandas(row: Row, body: list[Row]) -> bool:
     return len(below) > 2 and 2 * fractions > len(below)
 
 
-def _judge(sample: Sample, first: Row, body: list[Row], names: Sequence[str] | None) -> bool | None:
-    """Whether `first` is a header, or None where nothing speaks against it."""
+def _is_header(sample: Sample, first: Row, body: list[Row], names: Sequence[str] | None) -> bool | None:
+    """Whether `first` is a header. None means that nothing shows either way, and so a header is assumed."""
     if names and 2 * sum(at >= 0 for at in naming.positions_of(names, first.cells)) > len(names):
         return True
     typed = _value_columns(len(first.cells), body)

@@ -33,7 +33,7 @@ _TYPES = {
     "timestamp[us, tz=UTC]": {Kind.ZONED, Kind.DISTANT_ZONED},
     "timestamp[ns, tz=UTC]": {Kind.ZONED, Kind.FINE_ZONED},
 }
-_MOST_WARNINGS = 3
+_MAX_WARNINGS = 3
 _MARKED_NUMBER = re.compile(r"[-+]?(\d+[.,]\d+|\d{1,3}([., '\u00a0\u202f]\d{3})+[.,]\d+|\d{1,3}(,\d{3})+)")
 _NUMBER_WITH_UNIT = re.compile(r"-?[$€£¥] ?-?\d[\d.,]*|-?\d[\d.,]*\s?[%$€£]|\(\d+[.,]\d+\)")
 _SLASHED_DATE = re.compile(r"\d\d?([/-])\d\d?\1\d{4}\b.*")
@@ -58,14 +58,14 @@ def count_kinds(
     return counts.reshape(-1, len(Kind)), firsts.reshape(-1, len(Kind))
 
 
-def merge(earlier: Evidence, later: Evidence, most_columns: int) -> Evidence:
+def merge(earlier: Evidence, later: Evidence, max_columns: int) -> Evidence:
     positions = positions_of(later.names, earlier.names)
     for n, name in enumerate(later.names):
         if positions[n] < 0:
             positions[n] = len(earlier.names)
             earlier.names.append(name)
-    if len(earlier.names) > most_columns:
-        raise SchemaError(f"the files have more than {most_columns} columns" + advice.see_limit("features"))
+    if len(earlier.names) > max_columns:
+        raise SchemaError(f"the files have more than {max_columns} columns" + advice.see_limit("features"))
     counts = np.zeros((len(earlier.names), len(Kind)), np.int64)
     counts[: len(earlier.counts)] = earlier.counts
     counts[positions] += later.counts
@@ -74,22 +74,22 @@ def merge(earlier: Evidence, later: Evidence, most_columns: int) -> Evidence:
 
 def conclude(evidence: Evidence, notation: Notation) -> dict[str, Fixed]:
     rows, features = evidence.counts.sum(axis=1), {}
-    most_rows = rows.max(initial=0)
+    max_rows = rows.max(initial=0)
     for n, (name, counts) in enumerate(zip(evidence.names, evidence.counts, strict=True)):
         dtype = _type_of({Kind(kind) for kind in np.flatnonzero(counts).tolist()})
         # An empty cell of text is "", unless null_values is given or a file lacks the column.
-        features[name] = Fixed(dtype, nullable=bool(dtype != "string" or notation.null_values or rows[n] < most_rows))
+        features[name] = Fixed(dtype, nullable=bool(dtype != "string" or notation.null_values or rows[n] < max_rows))
     return features
 
 
 def find_doubts(evidence: Evidence, decided: Container[str]) -> list[str]:
-    """The columns in `decided` have none, since their types come from elsewhere."""
+    """Warnings about text columns that may be meant as values. Those in `decided` have given types, and get none."""
     doubts = []
     for n, (text, url) in sorted(evidence.texts.items()):
         name = evidence.names[n]
-        if name not in decided and (doubt := _doubt(evidence.counts[n], text)):
+        if name not in decided and (doubt := _why_not_values(evidence.counts[n], text)):
             doubts.append(f"{printable(url)}: column {name!r} is read as text, as written, since {text!r:.60} " + doubt)
-    return doubts[:_MOST_WARNINGS]
+    return doubts[:_MAX_WARNINGS]
 
 
 def _type_of(kinds: set[Kind]) -> str:
@@ -106,7 +106,7 @@ def is_ip_address(text: str) -> bool:
 
 
 def advice_on(text: str) -> str | None:
-    """What would make a value of `text`, where it looks like one."""
+    """If `text` looks like a number or date, advice on how to read it as one."""
     if _SLASHED_DATE.fullmatch(text):
         return (
             "may be a date either way round; pass "
@@ -123,7 +123,7 @@ def advice_on(text: str) -> str | None:
     return None
 
 
-def _doubt(counts: NDArray[np.int64], text: str) -> str | None:
+def _why_not_values(counts: NDArray[np.int64], text: str) -> str | None:
     """Why a column of text may have been meant for values."""
     values = counts[[*NUMBERS, *DATED, Kind.BOOLEAN]].sum()
     fewest_values = 1 if text.strip() in _PLACEHOLDERS else 3 * counts[Kind.TEXT]

@@ -66,15 +66,15 @@ def _find_marks(
         # Between semicolons, 1.234 is as likely a thousand as a fraction.
         rival = (",", ".")
         has_points = usual.decimal == "." and counts[:, Kind.REAL].any()
-        is_open = (
+        is_ambiguous = (
             dialect.delimiter == ";" and has_points and rival in best and (numeric[rival] == numeric[best[0]]).all()
         )
-        return ("", "") if is_open else best[0]
+        return ("", "") if is_ambiguous else best[0]
     # "1,234" may be a thousand, and "1,5" a list: in a file of commas, or as the odd one among whole numbers.
     found = kinds[best[0]][numeric[best[0]]]
     may_be_lists = dialect.delimiter == "," or (found[:, Kind.REAL] < found[:, Kind.NATURAL]).all()
-    is_open = (".", ",") in best or (may_be_lists and not _has_long_fractions(samples))
-    if best[0] == (",", "") and dialect.delimiter != ";" and is_open:
+    is_ambiguous = (".", ",") in best or (may_be_lists and not _has_long_fractions(samples))
+    if best[0] == (",", "") and dialect.delimiter != ";" and is_ambiguous:
         return choices[0]
     return best[0]
 
@@ -85,7 +85,7 @@ def _has_long_fractions(samples: Rows) -> bool:
 
 
 def _has_addresses(samples: Rows) -> bool:
-    """Whether all that has several points between its digits is an IP address."""
+    """Whether all the numbers with several points in them are IP addresses."""
     dotted = [each.decode() for text in _texts(samples) for each in _DOTTED.findall(text)]
     return bool(dotted) and all(map(is_ip_address, dotted))
 
@@ -100,6 +100,6 @@ def _counts(samples: Rows, dialect: Dialect, notation: Notation) -> NDArray[np.i
 
 
 def _only(counts: NDArray[np.int64], kinds: list[Kind]) -> NDArray[Any]:
-    """The columns that hold such values and no others."""
+    """A mask of the columns whose cells are all of these kinds, or missing."""
     wanted = counts[:, kinds].sum(axis=1)
     return (wanted > 0) & (wanted + counts[:, MISSING].sum(axis=1) == counts.sum(axis=1))

@@ -13,7 +13,7 @@ _TAB_SPELLINGS = ("\\t", "tab")
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Csv:
-    """How CSV files are written. What is left at None is found from the first file, where it leaves no doubt."""
+    """How CSV files are written. An option that is None is found from the first file, unless that is ambiguous."""
 
     delimiter: str | None = None
     """The character between cells. Comma, semicolon, tab and bar are found."""
@@ -52,7 +52,7 @@ class Csv:
     """Whether 01/02/2024 is the first of February."""
 
     null_values: Sequence[str] | None = None
-    """What stands for a missing value, in every column. By default NA and its kin do, but never in text."""
+    """What stands for a missing value, in every column. By default NA, null and the like do, except in text."""
 
     encoding: str = "utf-8"
     """Any text encoding that Python knows."""
@@ -65,15 +65,15 @@ class Csv:
             if not isinstance(getattr(self, name), bool | None):
                 raise UsageError(f"{name} must be True, False or None, not {getattr(self, name)!r}")
         if self.skip_rows is not None:
-            self._settle(skip_rows=whole_number("skip_rows", self.skip_rows))
-        self._settle(names=_texts("names", self.names), null_values=_texts("null_values", self.null_values))
+            self._set(skip_rows=whole_number("skip_rows", self.skip_rows))
+        self._set(names=_texts("names", self.names), null_values=_texts("null_values", self.null_values))
         if self.names is not None and (not self.names or len(set(self.names)) < len(self.names)):
             raise UsageError("names must give each column a name of its own")
         self._check_characters()
         self._check_marks()
         try:
             "".encode(self.encoding)
-            self._settle(encoding=codecs.lookup(self.encoding).name.removesuffix("-sig"))
+            self._set(encoding=codecs.lookup(self.encoding).name.removesuffix("-sig"))
         except (LookupError, TypeError, ValueError):
             raise UsageError(f'{self.encoding!r} is not an encoding; try "latin-1", "cp1252" or "utf-16"') from None
 
@@ -81,18 +81,18 @@ class Csv:
         given = ((each.name, getattr(self, each.name), each.default) for each in fields(self))
         return f"Csv({', '.join(f'{name}={value!r}' for name, value, usual in given if repr(value) != repr(usual))})"
 
-    def _settle(self, **values: Any) -> None:
+    def _set(self, **values: Any) -> None:
         for name, value in values.items():
             object.__setattr__(self, name, value)
 
     def _check_characters(self) -> None:
         if self.delimiter in _TAB_SPELLINGS:
-            self._settle(delimiter="\t")
+            self._set(delimiter="\t")
         elif isinstance(self.delimiter, str) and self.delimiter[1:] == " ":
-            self._settle(delimiter=self.delimiter[0], trim=True)
-        self._settle(**{name: None for name in ("quote", "escape", "comment") if getattr(self, name) == ""})
+            self._set(delimiter=self.delimiter[0], trim=True)
+        self._set(**{name: None for name in ("quote", "escape", "comment") if getattr(self, name) == ""})
         if self.escape == self.quote:
-            self._settle(escape=None)  # A doubled quote is always understood.
+            self._set(escape=None)  # A doubled quote is always understood.
         given = {name: each for name in ("delimiter", "quote", "escape") if (each := getattr(self, name)) is not None}
         for name, each in given.items():
             if not isinstance(each, str) or len(each) != 1 or not each.isascii() or each in "\r\n\0":

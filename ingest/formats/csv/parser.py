@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ingest import advice
 from ingest.bad_row import BadRow
-from ingest.formats.csv import problems
+from ingest.formats.csv import bad_rows
 from ingest.formats.csv.columns import Column
 from ingest.formats.csv.conventions import Conventions
 from ingest.formats.csv.dialect import Layout
@@ -20,7 +20,7 @@ from ingest.formats.rows import EncodedRows
 from ingest.native import csv as kernel
 from ingest.schema.schema import Schema
 
-_MOST_PLANS = 1024
+_MAX_PLANS = 1024
 
 
 def layouts_of(rows: EncodedRows) -> tuple[list[str], NDArray[np.int64] | None]:
@@ -42,7 +42,7 @@ class _Plan:
     sources: list[int]
     native: kernel.Layout
     unseen: str | None
-    """A column that a closed schema lacks."""
+    """A column of these files that the schema lacks, if the schema must cover all columns."""
 
 
 class CsvParser:
@@ -97,16 +97,16 @@ class CsvParser:
             sources = positions_of([*wanted, *known], names)[: len(wanted)]
             unused = sorted(set(range(len(names))) - set(sources)) if self._closed else []
             plan = _Plan(layout, names, sources, layout.native(sources), names[unused[0]] if unused else None)
-            if len(self._plans) < _MOST_PLANS:
+            if len(self._plans) < _MAX_PLANS:
                 self._plans[encoded] = plan
         return plan
 
     def _problem(self, row: bytes, plan: _Plan, problem: kernel.Problem, slot: int) -> BadRow:
         if problem is kernel.Problem.CELL_COUNT:
-            return problems.wrong_count(row, self._format.dialect, plan.layout, plan.names)
+            return bad_rows.wrong_count(row, self._format.dialect, plan.layout, plan.names)
         if plan.layout.header and row == plan.layout.header.encode():
-            return problems.repeated_header()
+            return bad_rows.repeated_header()
         at = plan.sources[slot]
-        return problems.bad_cell(
+        return bad_rows.bad_cell(
             problem, *self._slots[slot], kernel.split(row, self._dialect, at + 1)[at] if at >= 0 else b""
         )

@@ -17,8 +17,8 @@ from ingest.limits import Limits
 from ingest.native import csv as kernel
 
 _FIRST_BYTES = 64 << 10
-_LEAST_ROWS = 6
-_MOST_ROWS = 200
+_MIN_ROWS = 6
+_MAX_ROWS = 200
 _BREAK = re.compile(rb"\r\n?|\n")
 _SEPARATOR_LINE = re.compile(rb'"?sep=([\t -~])"?[,;\t]*(\r\n?|\n)', re.IGNORECASE)
 _VALUE = re.compile(
@@ -53,8 +53,8 @@ class Row:
         return sum(map(bool, self.cells))
 
     @functools.cached_property
-    def reach(self) -> int:
-        """The cells up to the last that is not empty."""
+    def used_width(self) -> int:
+        """The number of cells up to the last that is not empty."""
         return len(self.cells) - sum(1 for _ in itertools.takewhile(lambda cell: not cell, reversed(self.cells)))
 
     @functools.cached_property
@@ -63,13 +63,13 @@ class Row:
 
 
 def usual_width(rows: Iterable[Row]) -> int:
-    """The most common number of cells. A tie goes to the earlier, unless that is a lone cell."""
+    """The most common number of cells. A tie goes to the earlier row, unless that has only one cell."""
     counts = Counter(len(row.cells) for row in rows if row.filled)
     return max(counts, key=lambda width: (counts[width], width > 1), default=0)
 
 
 class Sample:
-    """`start` is past the byte order mark, `skip_rows` lines, and the `sep=` line that Excel reads."""
+    """The first bytes of a file. `start` is past the byte order mark, `skip_rows` lines, and Excel's `sep=` line."""
 
     def __init__(self, peek: Callable[[int], bytes], url: str, limits: Limits, skip_rows: int | None) -> None:
         self.url, self._peek, self._limits = url, peek, limits
@@ -101,8 +101,8 @@ class Sample:
         return kind(reason, file=self.url, offset=row.start, line=self.line_at(row.start))
 
     def rows(self, dialect: Dialect) -> list[Row]:
-        """Up to a few hundred, but for empty lines."""
-        while len(rows := self._rows(dialect)) < _LEAST_ROWS and self._grow():
+        """The first few hundred rows at most, without empty lines."""
+        while len(rows := self._rows(dialect)) < _MIN_ROWS and self._grow():
             pass
         # A compressed stream that breaks off ends in a NUL, and its last row is not whole.
         return rows[:-1] if self.is_whole and self.data.endswith(b"\0") else rows
@@ -118,7 +118,7 @@ class Sample:
                 cells = [] if damage else [cell.strip() for cell in dialect.split(text, self._limits.features + 2)]
                 after = None if damage else _BREAK.match(self.data, start + size)
                 rows.append(Row(start, after.end() if after else start + size, text, cells, damage))
-            if len(rows) == _MOST_ROWS:
+            if len(rows) == _MAX_ROWS:
                 break
         return rows
 

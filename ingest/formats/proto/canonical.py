@@ -1,4 +1,4 @@
-"""Records as the protobuf library reads them. It alone decides what the bytes mean."""
+"""Rewriting records in a canonical form with the protobuf library, so that it alone decides what their bytes mean."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""Canonical messages to Arrow, one field of all rows at a time."""
+"""Building Arrow columns from canonical messages (see `canonical.py`), one field of all rows at a time."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Values:
     data: NDArray[np.uint8]
     offsets: NDArray[np.int64]
     rows: NDArray[np.int64]
-    """The record that each lies in."""
+    """For each value, the number of the record that holds it."""
 
     def split(self, fields: Sequence[Any]) -> Iterator[tuple["Values", NDArray[np.int64]]]:
         """The occurrences of each field in these messages, and each message's first one."""

@@ -1,4 +1,4 @@
-"""What a message type is: as plain bytes that reach any worker, and as Arrow types."""
+"""A message type as plain bytes that can be sent to any worker, and as Arrow types."""
 
 import functools
 import graphlib

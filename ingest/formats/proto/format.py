@@ -1,4 +1,4 @@
-"""The option that users pass, and the format that it stands for."""
+"""`ingest.Proto`, and the format that it resolves to."""
 
 import hashlib
 from collections.abc import Sequence

@@ -14,38 +14,42 @@ from ingest.native import tfrecord as kernel
 from ingest.schema.features import Feature, Fixed, Ragged, Steps
 from ingest.schema.schema import Schema
 
-_FEWEST_TO_JUDGE = 3
+_MIN_RECORDS_TO_JUDGE = 3
 
 
 @dataclass(frozen=True)
-class Sighting:
+class SeenFeature:
+    """What the records so far showed of one feature."""
+
     url: str
     kinds: dict[kernel.Kind, tuple[str, int]]
-    """Where each kind was first seen."""
+    """The file and offset at which each kind of value was first seen."""
     single: bool
+    """Whether it always had exactly one value."""
     text: bool
+    """Whether its bytes were always text."""
 
 
 @dataclass
 class Evidence:
-    features: dict[tuple[str, bool], Sighting] = field(default_factory=dict)
-    """By key, and whether it is a feature list."""
+    features: dict[tuple[str, bool], SeenFeature] = field(default_factory=dict)
+    """The key is the feature's name, and whether it is a feature list."""
     rows: Counter[str] = field(default_factory=Counter)
     malformed: Counter[str] = field(default_factory=Counter)
     foreign: Counter[str] = field(default_factory=Counter)
 
 
-def observe(rows: EncodedRows, most_features: int) -> Evidence:
-    features, malformed, foreign = kernel.observe_examples(rows.native(), most_features)
+def observe(rows: EncodedRows, max_features: int) -> Evidence:
+    features, malformed, foreign = kernel.observe_examples(rows.native(), max_features)
     places = rows.locate(sorted({row for _, _, firsts, _, _ in features for row in firsts if row >= 0}))
 
-    @functools.cache  # Thousands of features are mostly alike, and share one sighting.
-    def sighting(single: bool, text: bool, *firsts: int) -> Sighting:
+    @functools.cache  # Thousands of features are mostly alike, and share one object.
+    def seen_feature(single: bool, text: bool, *firsts: int) -> SeenFeature:
         kinds = {kernel.Kind(kind): places[row][:2] for kind, row in enumerate(firsts) if kind and row >= 0}
-        return Sighting(rows.url(max(*firsts, 0)), kinds, single, text)
+        return SeenFeature(rows.url(max(*firsts, 0)), kinds, single, text)
 
     evidence = Evidence(
-        {(key, steps): sighting(single, text, *firsts) for key, steps, firsts, single, text in features}
+        {(key, steps): seen_feature(single, text, *firsts) for key, steps, firsts, single, text in features}
     )
     origins, indexes = rows.origins(), rows.origin_indexes()
     for counter, counted in (
@@ -55,25 +59,25 @@ def observe(rows: EncodedRows, most_features: int) -> Evidence:
     ):
         for origin, count in zip(origins, np.bincount(counted).tolist(), strict=False):
             counter[origin.url] += count
-    return _within(evidence, most_features)
+    return _checked_against_limit(evidence, max_features)
 
 
-def merge(earlier: Evidence, later: Evidence, most_features: int) -> Evidence:
+def merge(earlier: Evidence, later: Evidence, max_features: int) -> Evidence:
     for key, new in later.features.items():
         seen = earlier.features.setdefault(key, new)
         if new.single < seen.single or new.text < seen.text or not new.kinds.keys() <= seen.kinds.keys():
             single, text = seen.single and new.single, seen.text and new.text
-            earlier.features[key] = Sighting(seen.url, new.kinds | seen.kinds, single, text)
+            earlier.features[key] = SeenFeature(seen.url, new.kinds | seen.kinds, single, text)
     earlier.rows.update(later.rows)
     earlier.malformed.update(later.malformed)
     earlier.foreign.update(later.foreign)
-    return _within(earlier, most_features)
+    return _checked_against_limit(earlier, max_features)
 
 
-def _within(evidence: Evidence, most_features: int) -> Evidence:
-    if len(evidence.features) > most_features:
+def _checked_against_limit(evidence: Evidence, max_features: int) -> Evidence:
+    if len(evidence.features) > max_features:
         raise SchemaError(
-            f"the records have more than {most_features} features"
+            f"the records have more than {max_features} features"
             + advice.see_limit("features")
             + "; pass a schema of those you need",
             file=next(reversed(evidence.features.values())).url,
@@ -82,12 +86,12 @@ def _within(evidence: Evidence, most_features: int) -> Evidence:
 
 
 def check_are_examples(evidence: Evidence, sampled: bool = False) -> None:
-    """Many messages parse as an Example: as one with unknown fields only, or with nested messages for keys."""
+    """Refuse other protobuf messages. Many parse as an Example with only unknown fields, or with messages for keys."""
     suspects = [seen.url for (key, _), seen in evidence.features.items() if not seen.kinds and "\n" in key[:1]]
     all_odd = [
         url for url, rows in evidence.rows.items() if evidence.malformed[url] + evidence.foreign[url] == rows > 0
     ]
-    if not sampled or evidence.rows.total() >= _FEWEST_TO_JUDGE:
+    if not sampled or evidence.rows.total() >= _MIN_RECORDS_TO_JUDGE:
         suspects += [url for url in all_odd if evidence.foreign[url] or not (sampled or evidence.features)]
     if suspects:
         raise SchemaError("the records are not Examples; " + OTHER_PAYLOADS, file=suspects[0])
@@ -111,7 +115,7 @@ def conclude(evidence: Evidence) -> Schema:
     return Schema(features)
 
 
-def _feature(key: str, seen: Sighting) -> Feature:
+def _feature(key: str, seen: SeenFeature) -> Feature:
     if len(seen.kinds) > 1:
         (kind, (url, offset)), (other, (other_url, other_offset)) = sorted(seen.kinds.items(), key=lambda k: k[1])[:2]
         raise SchemaError(

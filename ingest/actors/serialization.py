@@ -1,4 +1,4 @@
-"""Values and exceptions on their way between processes."""
+"""Pickling values and exceptions for the trip between the driver and the actors."""
 
 import contextlib
 import io
@@ -13,14 +13,14 @@ from ray import cloudpickle
 
 from ingest.errors import WorkerError
 
-_MOST_CAUSES = 8
+_MAX_CAUSES = 8
 
 
 @dataclass(frozen=True)
-class Parcel:
-    """A pickled value. Ray moves its buffers through the object store, and it is opened only where it is needed."""
+class Pickled:
+    """A pickled value whose large buffers are kept apart, so that Ray's object store can share them without a copy."""
 
-    pickled: bytes
+    data: bytes
     buffers: list[Any]
 
     @classmethod
@@ -29,13 +29,13 @@ class Parcel:
         _Pickler(file := io.BytesIO(), protocol=5, buffer_callback=buffers.append).dump(value)
         return cls(file.getvalue(), [pickle.PickleBuffer(each.raw()) for each in buffers])
 
-    def open(self) -> Any:
-        return pickle.loads(self.pickled, buffers=self.buffers)
+    def load(self) -> Any:
+        return pickle.loads(self.data, buffers=self.buffers)
 
 
 class _Pickler(cloudpickle.CloudPickler):
     def reducer_override(self, value: Any) -> Any:
-        # A slice is pickled with all of its parent's buffers; Arrow's own format holds only its rows.
+        # Pickling a slice of a batch would send all of the batch's buffers. Arrow's IPC format sends only its rows.
         if type(value) is pa.RecordBatch and value.nbytes < 0.9 * value.get_total_buffer_size():
             sink = pa.BufferOutputStream()
             with pa.ipc.new_stream(sink, value.schema, options=pa.ipc.IpcWriteOptions(allow_64bit=True)) as writer:
@@ -48,33 +48,35 @@ def _read_batch(data: pa.Buffer) -> pa.RecordBatch:
     return pa.ipc.open_stream(data).read_next_batch()
 
 
-class Loans:
-    """Opens results in place in the object store, but copies them out once the caller keeps too many.
+class ResultReader:
+    """Loads results in place in the object store, but copies them out once the caller has pinned too much of it.
 
     Otherwise a caller that collects a whole table would fill the store, and Ray would spill to disk.
     """
 
     def __init__(self) -> None:
-        self._sizes: weakref.WeakKeyDictionary[_Loan, int] = weakref.WeakKeyDictionary()
+        self._sizes: weakref.WeakKeyDictionary[_Pin, int] = weakref.WeakKeyDictionary()
 
-    def outstanding(self) -> list[Any]:
+    def pinned(self) -> list[Any]:
         return list(self._sizes)
 
-    def open(self, parcel: Parcel, most_bytes: float) -> Any:
-        views = [pa.py_buffer(each) for each in parcel.buffers]
+    def load(self, pickled: Pickled, max_pinned_bytes: float) -> Any:
+        views = [pa.py_buffer(each) for each in pickled.buffers]
         size = sum(view.size for view in views)
-        if sum(self._sizes.values()) + size > most_bytes:
-            return Parcel(parcel.pickled, [_copy(view) for view in views]).open()
-        # The least that one counts for bounds how many are summed above.
-        self._sizes[loan := _Loan(views)] = max(size, 1 << 20)
-        return Parcel(parcel.pickled, [pa.foreign_buffer(view.address, view.size, loan) for view in views]).open()
+        if sum(self._sizes.values()) + size > max_pinned_bytes:
+            return Pickled(pickled.data, [_copy(view) for view in views]).load()
+        # Each result counts as at least 1 MiB, which keeps the sum above short.
+        self._sizes[pin := _Pin(views)] = max(size, 1 << 20)
+        return Pickled(pickled.data, [pa.foreign_buffer(view.address, view.size, pin) for view in views]).load()
 
 
-loans = Loans()
+results = ResultReader()
 
 
 @dataclass(eq=False)
-class _Loan:
+class _Pin:
+    """Keeps a result in the object store for as long as any array refers to it."""
+
     views: list[pa.Buffer]
 
 
@@ -89,7 +91,7 @@ class WorkerTraceback(Exception):
 
 
 @dataclass(frozen=True)
-class Raised:
+class PickledError:
     """An exception and its causes, which `pickle` alone would drop along with the traceback."""
 
     chain: list[bytes | None]
@@ -98,7 +100,7 @@ class Raised:
     @classmethod
     def of(cls, error: BaseException) -> Self:
         chain = [error]
-        while chain[-1].__cause__ is not None and len(chain) < _MOST_CAUSES:
+        while chain[-1].__cause__ is not None and len(chain) < _MAX_CAUSES:
             chain.append(chain[-1].__cause__)
         return cls([_pickled(each) for each in chain], "".join(traceback.format_exception(error)))
 
@@ -114,9 +116,13 @@ class Raised:
 
 
 def _pickled(error: BaseException) -> bytes | None:
-    # An exception is unpickled by calling its class with its `args`, which many classes do not expect.
+    # Unpickling calls an exception's class with its `args`, which many classes refuse. So other forms are tried too.
     notes = {"__notes__": getattr(error, "__notes__", [])}
-    for form in (error, _Bare(type(error), error.args, vars(error)), _Bare(type(error), (str(error),), notes)):
+    for form in (
+        error,
+        _WithoutInit(type(error), error.args, vars(error)),
+        _WithoutInit(type(error), (str(error),), notes),
+    ):
         with contextlib.suppress(Exception):
             pickled = cloudpickle.dumps(form)
             if str(pickle.loads(pickled)) == str(error):
@@ -125,7 +131,7 @@ def _pickled(error: BaseException) -> bytes | None:
 
 
 @dataclass(frozen=True)
-class _Bare:
+class _WithoutInit:
     kind: type[BaseException]
     args: tuple[Any, ...]
     attributes: dict[str, Any]

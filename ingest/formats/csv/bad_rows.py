@@ -1,4 +1,4 @@
-"""What to say of a row that cannot be read."""
+"""The messages, with advice, for rows that cannot be read."""
 
 import re
 
@@ -16,12 +16,12 @@ from ingest.native.csv import Family
 from ingest.schema.features import Fixed
 
 _SKIP = "pass " + advice.argument(on_error="skip") + " to leave such rows out"
-_MOST_CELLS = 1 << 20
+_MAX_CELLS = 1 << 20
 _UNDECODED = "\udcff".encode(errors="surrogatepass")  # What transcoding puts in their place
 
 
 def wrong_count(row: bytes, dialect: Dialect, layout: Layout, names: list[str]) -> BadRow:
-    count = len(dialect.split(row, _MOST_CELLS))
+    count = len(dialect.split(row, _MAX_CELLS))
     shown = row[:80].decode(errors="replace") + "..." * (len(row) > 80)
     if b"\n" in row:
         remedy = f"It spans {len(row.splitlines())} lines, so a quote may be unclosed; mend it, or " + _SKIP

@@ -1,0 +1,193 @@
+"""Starting and retiring actors, spread over the cluster's nodes."""
+
+import heapq
+import logging
+import os
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from ingest.actors import connection
+from ingest.actors.tasks import FleetFuture, Task
+from ingest.actors.worker import MAX_WAITING_TASKS, IngestWorker
+from ingest.errors import WorkerError
+
+_log = logging.getLogger("ingest")
+
+_FIRST_ACTORS = 16
+_MAX_ACTORS_PER_CPU = 4
+_MAX_FAILED_STARTS = 3
+_START_SECONDS = 120.0
+_STRAGGLER_SECONDS = 3.0
+
+_RemoteWorker: Any = ray.remote(IngestWorker)
+
+
+@dataclass(frozen=True)
+class Node:
+    address: str
+    cpus: int
+
+
+@dataclass(eq=False)
+class Actor:
+    """The driver's record of one actor."""
+
+    handle: Any
+    node: str
+    created_at: float = field(default_factory=time.monotonic)
+    is_ready: bool = False
+    is_retiring: bool = False
+    running: dict[int, tuple[FleetFuture, Task]] = field(default_factory=dict)
+    """Its tasks, by the key of their request."""
+    loads: tuple[int, int] = (0, 0)
+    """How many of its tasks compute, and how many wait for storage."""
+    affinities: int = 0
+    """How many affinity keys have been assigned to it."""
+    last_key: int = -1
+    """The key of its latest request. Among equally busy actors, the one that has waited longest is chosen."""
+    inputs: dict[int, bool] = field(default_factory=dict)
+    """The keys of the objects that were sent to it, and whether each is known to have arrived."""
+    to_drop: list[int] = field(default_factory=list)
+    """The keys of objects that it is to free and of tasks that it is to abandon, not yet sent."""
+
+
+def spread(count: int, cpus: dict[str, int]) -> Counter[str]:
+    """How many of `count` actors each node gets: one each, earlier nodes first, and then in proportion to CPUs."""
+    places: Counter[str] = Counter()
+    heap = [(0.0, rank, node) for rank, node in enumerate(cpus)]
+    for _ in range(count if heap else 0):
+        _, rank, node = heap[0]
+        places[node] += 1
+        heapq.heapreplace(heap, (places[node] / cpus[node], rank, node))
+    return places
+
+
+def _ranks_on_cluster() -> int:
+    """Each rank of a training job has a fleet of its own, so each gets only its share of the CPUs."""
+    text = os.environ.get("LOCAL_WORLD_SIZE" if connection.is_embedded() else "WORLD_SIZE", "")
+    return max(int(text), 1) if text.isdecimal() else 1
+
+
+class ActorPool:
+    """The actors reserve no CPU, so they can run beside a trainer that has reserved all of them.
+
+    Ray's scheduler would then pile them on one node, so the pool chooses each actor's node itself.
+    """
+
+    def __init__(self, count: int | None, on_start: Callable[[Actor, Any], None]) -> None:
+        self.actors: list[Actor] = []
+        self.nodes: dict[str, Node] = {}
+        self.driver_node = ray.get_runtime_context().get_node_id()
+        self.slots, self.store_bytes = 1, 0.0
+        self._count, self._on_start = count, on_start
+        self._ranks = _ranks_on_cluster()
+        self._usable: dict[str, int] = {}
+        self._demand = _FIRST_ACTORS
+        self._failed_starts: Counter[str] = Counter()
+        self._last_failures: dict[str, float] = {}
+        self._cause = ""
+        self._first_ready: float | None = None
+        self._has_waited_for_all = False
+        self.refresh()
+        if count is not None and count > self.slots:
+            cpus = sum(self._usable.values())
+            _log.warning("%d workers do not fit on the cluster's %d CPUs; using %d", count, cpus, self.slots)
+
+    def refresh(self) -> None:
+        """Learn which nodes there are now."""
+        alive = {each["NodeID"]: each for each in ray.nodes() if each["Alive"]}
+        # Each driver begins at its own node, so that the fleets of many ranks do not pile up on the same ones.
+        order = sorted(alive, key=lambda node: (node < self.driver_node, node))
+        self.nodes = {n: Node(alive[n]["NodeManagerAddress"], int(alive[n]["Resources"].get("CPU", 0))) for n in order}
+        if self.driver_node in alive:
+            self.store_bytes = alive[self.driver_node]["Resources"].get("object_store_memory", 0.0)
+        self._choose_nodes()
+
+    def _choose_nodes(self) -> None:
+        good = [node for node in self.nodes if self._failed_starts[node] < _MAX_FAILED_STARTS]
+        # Operators give a head node no CPUs to keep work off it, so it is used only if there is no other node.
+        self._usable = {node: self.nodes[node].cpus for node in good if self.nodes[node].cpus} or dict.fromkeys(good, 1)
+        cpus = max(sum(self._usable.values()), 1)
+        self.slots = min(self._count or max(cpus // self._ranks, 1), _MAX_ACTORS_PER_CPU * cpus)
+
+    def adjust(self, tasks: int) -> None:
+        """Start and retire actors, so that there are enough for that many tasks at once, spread over the nodes."""
+        if not self._usable:
+            raise WorkerError(
+                f"no Ray node can start a worker. Every node needs the same ingest package as this one. {self._cause}"
+            )
+        self._demand = max(self._demand, tasks)
+        places = spread(min(self.slots, self._demand), self._usable)
+        is_settled = all(actor.is_ready for actor in self.actors)
+        surplus = []
+        for actor in self.actors:
+            places[actor.node] -= 1
+            actor.is_retiring = False
+            if places[actor.node] < 0:
+                surplus.append(actor)
+        for node in places.elements():
+            is_settled = False
+            self._start(node)
+        for actor in surplus if is_settled else ():
+            actor.is_retiring = True
+            if not actor.running:
+                self.remove(actor)
+
+    def _start(self, node: str) -> None:
+        # Actors on an embedded Ray replace threads, so they get this process's environment and working folder.
+        is_embedded = connection.is_embedded()
+        environment = {name: text for name, text in os.environ.items() if is_embedded and not name.startswith("RAY_")}
+        handle = _RemoteWorker.options(
+            num_cpus=0,
+            max_concurrency=MAX_WAITING_TASKS + 4,
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False),
+            enable_task_events=False,
+        ).remote([os.path.abspath(each) for each in sys.path], environment, os.getcwd() if is_embedded else None)
+        self.actors.append(actor := Actor(handle, node))
+        self._on_start(actor, handle.drop.remote([]))
+
+    def started(self, actor: Actor) -> None:
+        actor.is_ready = True
+        self._first_ready = self._first_ready or time.monotonic()
+        del self._failed_starts[actor.node]
+
+    def failed_to_start(self, actor: Actor, cause: str, times: int = 1) -> None:
+        self.remove(actor)
+        # One accident may kill all actors that were started together, so their failures count once.
+        if actor.created_at > self._last_failures.get(actor.node, 0):
+            self._failed_starts[actor.node] += times
+            self._last_failures[actor.node] = time.monotonic()
+        if (node := self.nodes.get(actor.node)) is not None:
+            self._cause = f"On {node.address}: {cause}"
+            was_usable = actor.node in self._usable
+            self._choose_nodes()
+            if was_usable and self._usable and actor.node not in self._usable:
+                _log.warning("A Ray node cannot start workers, and is left out. %s", self._cause)
+
+    def give_up_on_slow_starts(self) -> None:
+        for actor in list(self.actors):
+            if not actor.is_ready and time.monotonic() - actor.created_at > _START_SECONDS:
+                cause = f"none started in {_START_SECONDS:.0f} seconds; the node may be out of memory or processes"
+                self.failed_to_start(actor, cause, _MAX_FAILED_STARTS)
+
+    def ready(self) -> list[Actor]:
+        """The actors that take tasks.
+
+        The first to start wait a little for the others, because a task with an affinity never moves to another actor.
+        """
+        if not self._has_waited_for_all and self._first_ready is not None:
+            is_late = time.monotonic() - self._first_ready > _STRAGGLER_SECONDS
+            self._has_waited_for_all = is_late or all(actor.is_ready for actor in self.actors)
+        return [actor for actor in self.actors if self._has_waited_for_all and actor.is_ready and not actor.is_retiring]
+
+    def remove(self, actor: Actor) -> None:
+        self.actors.remove(actor)
+        handle, actor.handle = actor.handle, None
+        ray.kill(handle)
