@@ -31,13 +31,23 @@ class _Loader(*_LOADER_BASES):  # type: ignore[misc]
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, value in node.value:
             if isinstance(key, yaml.ScalarNode) and key.tag != "tag:yaml.org,2002:merge":
                 if key.value in seen:
                     raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
                 seen.add(key.value)
                 key.tag = "tag:yaml.org,2002:str"
+                if key.value == "vocabulary" and isinstance(value, yaml.SequenceNode):
+                    _keep_as_written(value.value)
         return super().construct_mapping(node, deep)
+
+
+def _keep_as_written(words: list[yaml.Node]) -> None:
+    """YAML would make a bool of the country `NO`, and an octal number of the postcode `01234`."""
+    for word in words:
+        is_plain = isinstance(word, yaml.ScalarNode) and not word.style and not word.tag.endswith(":binary")
+        if is_plain and not re.fullmatch(r"0|-?[1-9][0-9]*", word.value):
+            word.tag = "tag:yaml.org,2002:str"
 
 
 class _Dumper(_DUMPER_BASE):  # type: ignore[misc, valid-type]

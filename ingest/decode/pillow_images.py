@@ -117,11 +117,23 @@ def _indices(image: Any, dtype: str) -> NDArray[Any]:
     if image.mode not in ("P", "PA", "L", "LA", "1") and not image.mode.startswith("I"):
         reason = f"the image has {image.mode} colours and no palette, so it has no indices; read it with "
         raise BadImage(reason + advice.feature_option(mode="RGB") + " and " + advice.feature_option(resample="nearest"))
+    highest = _highest_stretched_level(image)
     indices = np.atleast_3d(image)[..., 0]
+    if highest:
+        indices = np.rint(indices * (highest / (255 if image.mode == "L" else 65535))).astype(np.uint16)
     if dtype == "uint8" and indices.itemsize > 1 and indices.max() > 255:
         raise BadImage(f"the index {indices.max()} does not fit uint8; pass " + advice.feature_option(dtype="uint16"))
     # Pillow's bools are the bytes 0 and 255, so they are compared rather than cast.
     return (indices.view(np.uint8) > 0 if indices.dtype == bool else indices).astype(dtype)
+
+
+def _highest_stretched_level(image: Any) -> int | None:
+    """The highest level that a grey file can hold, where Pillow stretches that to white."""
+    if image.mode in ("1", "P", "PA") or not image.tile:
+        return None
+    if bits := re.fullmatch(r"L;([24])", _raw_mode(image.tile[0])):
+        return 2 ** int(bits[1]) - 1
+    return image.tile[0][3][-1] if image.tile[0][0] in ("ppm", "ppm_plain") else None
 
 
 def _open(data: bytes) -> Any:

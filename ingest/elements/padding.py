@@ -90,7 +90,8 @@ def _padded(column: pa.Array, sizes: Sequence[int | None], fill: tuple[Any, bool
     arrays, present = Arrays.of(column, form), present_rows(column)
     shapes = np.zeros((len(column), form.rank), np.int64)
     shapes[slice(None) if present is None else present] = arrays.shapes
-    longest = shapes.max(axis=0, initial=0).tolist()
+    # A fixed shape holds even where there is no row to show it, as inside lists that are all empty.
+    longest = shapes.max(axis=0, initial=0).tolist() if form.shape is None else list(form.shape)
     wanted = [max(most, floors[n]) if (size := sizes[n]) is None else size for n, most in enumerate(longest)]
     if any(size < most for size, most in zip(wanted, longest, strict=True)):
         raise SchemaError(

@@ -41,6 +41,7 @@ DTYPE_NUMBERS = {
 
 _CHANNELS = {"RGB": 3, "L": 1, "RGBA": 4, "P": 1}
 _IMAGE_DTYPES = ("uint8", "uint16", "float16", "float32", "float64")
+_LARGEST_MEAN = 10  # A larger one was surely meant for levels from 0 to 255.
 
 
 class Encoded(Feature, abstract=True):
@@ -193,6 +194,8 @@ class Image(Encoded):
             raise SchemaError(
                 f'the indices of mode "P" are whole numbers, so dtype is uint8 or uint16, not {self.dtype}'
             )
+        if self.mean is not None and max(self.mean) > _LARGEST_MEAN:
+            raise SchemaError(f"mean and std apply to levels from 0 to 1, so divide {self.mean} and std by 255")
         if self.std is not None and min(self.std) <= 0:
             raise SchemaError(f"std must be above 0, not {self.std}")
 

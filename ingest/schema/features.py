@@ -48,8 +48,10 @@ class Feature(ABC):
         return {each.name: value for each, value in given if each.default is MISSING or value != each.default}
 
     def __repr__(self) -> str:
+        first = fields(self)[0].name  # type: ignore[arg-type]
         arguments = [
-            repr(v) if name in ("dtype", "feature") else f"{name}={v!r}" for name, v in self.arguments().items()
+            repr(v) if name == first and name in ("dtype", "feature") else f"{name}={v!r}"
+            for name, v in self.arguments().items()
         ]
         return f"{type(self).__name__}({', '.join(arguments)})"
 

@@ -10,7 +10,8 @@ import ingest
 from ingest.cli.app import build_app
 
 FEATURES = (ingest.Fixed, ingest.Ragged, ingest.Steps, ingest.Raw, ingest.Tensor, ingest.Image)
-ONLY_BUILT = (*FEATURES, ingest.Columns, ingest.Rest, ingest.Csv, ingest.Proto, ingest.Limits)
+RECIPES = (ingest.RandomCrop, ingest.CenterCrop, ingest.Stack, ingest.Hashed, ingest.Lookup)
+ONLY_BUILT = (*FEATURES, *RECIPES, ingest.Columns, ingest.Rest, ingest.Csv, ingest.Proto, ingest.Limits)
 PROTOCOLS = ("__arrow_c_stream__", "__bool__", "__enter__", "__exit__", "__getitem__", "__iter__", "__len__")
 
 

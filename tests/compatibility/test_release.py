@@ -36,7 +36,9 @@ def records(ids, padding=0):
 def picture(number):
     pixels = np.random.default_rng(number).integers(0, 256, (5, 7, 3), np.uint8)
     image = PIL.Image.fromarray(pixels).resize((33 + 20 * number, 25 + 15 * number))
-    image.save(encoded := io.BytesIO(), "JPEG" if number % 3 else "PNG")
+    image = image.convert({4: "CMYK", 8: "L"}.get(number, "RGB"))
+    options = {"subsampling": number // 3 % 3, "progressive": number == 5}
+    image.save(encoded := io.BytesIO(), "JPEG" if number % 3 else "PNG", **options)
     return example(id=ints(number), image=blobs(encoded.getvalue()))
 
 
@@ -46,7 +48,7 @@ def write_data(folder):
         write(folder / "large" / str(number), large)
         write(folder / "gzip" / str(number), large, "gzip")
     write(folder / "small", records(range(100)))
-    write(folder / "pictures", [picture(number) for number in range(8)])
+    write(folder / "pictures", [picture(number) for number in range(18)])
     (folder / "damaged").write_bytes(flipped(flipped(framed(records(range(200))), 500), 7000))
     lines = (f"{n};{n / 8};note {n} {'x' * 80}\n" for n in range(25_000))
     (folder / "table.csv").write_text("id;value;note\n" + "".join(lines))

@@ -194,3 +194,32 @@ def test_jpeg_is_within_tolerance(tf, read, stored, options, mode):
     for size, shrinks in ((224, 224), False), ((100, 100), True), ((32, 32), True):
         (ours,) = tensors(read([data], Image(size, mode)))
         assert np.abs(ours - tf.image.resize(usual, size, antialias=shrinks).numpy()).mean() <= (4 if shrinks else 1.5)
+
+
+def test_hashed_and_lookup(tf, read, tmp_path):
+    rng = np.random.default_rng(0)
+    texts = [rng.bytes(size) for size in [*range(300), 1000, 4096, 70_001] for _ in range(3)]
+    for buckets in 1, 1_000_003, 2**63 - 1:
+        expected = tf.strings.to_hash_bucket_fast(texts, buckets).numpy().tolist()
+        assert read(texts, ingest.Hashed(buckets)).to_pylist() == expected
+
+    words = texts[30::7]
+    initializer = tf.lookup.KeyValueTensorInitializer(words, tf.range(len(words), dtype=tf.int64))
+    expected = tf.lookup.StaticVocabularyTable(initializer, 17).lookup(tf.constant(texts)).numpy().tolist()
+    assert read(texts, ingest.Lookup(words, 17)).to_pylist() == expected
+
+    numbers = [0, -1, 2**63 - 1, -(2**63), *rng.integers(-(10**12), 10**12, 50).tolist()]
+    path = write(tmp_path / "numbers", [example(x=ints(*numbers))])
+    expected = tf.strings.to_hash_bucket_fast(tf.strings.as_string(tf.constant(numbers, tf.int64)), 1000)
+    found = table(ingest.stream(path, {"x": ingest.Ragged(ingest.Hashed(1000))}))
+    assert found["x"].to_pylist() == [expected.numpy().tolist()]
+
+
+@pytest.mark.parametrize("resample", ["nearest", "bilinear", "bicubic"])
+@pytest.mark.parametrize("antialias", [False, True])
+def test_filters(tf, read, resample, antialias):
+    picture = np.random.default_rng(0).integers(0, 256, (61, 47, 3), np.uint8)
+    for size in (20, 32), (100, 8):
+        (found,) = tensors(read([encoded(picture, "PNG")], Image(size, resample=resample, antialias=antialias)))
+        expected = tf.image.resize(picture, size, resample, antialias=antialias).numpy().clip(0, 255)
+        assert np.abs(found - expected).max() < 1

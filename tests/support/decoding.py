@@ -72,3 +72,18 @@ def table(stream):
     for batch in batches:
         batch.validate(full=True)
     return pa.Table.from_batches(batches, stream.schema.to_arrow())
+
+
+def coordinates(height, width):
+    """A PNG of at most 256 x 256 pixels, each of which holds its own row and column."""
+    return encoded(np.dstack([*np.indices((height, width)), np.zeros((height, width))]).astype(np.uint8), "PNG")
+
+
+def stacked(stream, name="x"):
+    return np.concatenate([batch[name] for batch in stream.batch(64).numpy()])
+
+
+def draws_of(pictures):
+    """The top, left, height, width and flip of each row, from `coordinates` that were enlarged by "nearest"."""
+    first, last = pictures[:, 0, 0, :2].astype(int), pictures[:, -1, -1, :2].astype(int)
+    return np.column_stack([np.minimum(first, last), abs(last - first) + 1, first[:, 1] > last[:, 1]])
