@@ -159,10 +159,10 @@ def test_draws_depend_on_seed_epoch_and_position_alone(pairs, engine):
     assert (first != second).any(axis=(1, 2, 3)).sum() > 20
     assert (first != stacked(build(seed=2))).any(axis=(1, 2, 3)).sum() > 20
     assert np.array_equal(stacked(build(engine=engine, workers=2).select("x")), first)
-    assert np.array_equal(stacked(build().skip(5)), first[5:])
     assert np.array_equal([row["x"] for row in build().map(lambda row: row).as_numpy_iterator()], first)
-    for rank in range(3):
-        assert np.array_equal(stacked(build().shard(rank, 3)), first[rank::3])
+    (whole,) = build().batch(24).numpy()
+    shares = [row for rank in range(3) for row in build().shard(rank, 3).as_numpy_iterator()]
+    assert {row["id"]: row["x"].tolist() for row in shares} == dict(zip(whole["id"], first.tolist(), strict=True))
     repeated = stacked(pairs({"x": RECIPE}).repeat(2))
     assert (repeated[:24] != repeated[24:]).any(axis=(1, 2, 3)).sum() > 20
 

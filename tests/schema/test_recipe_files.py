@@ -6,9 +6,11 @@ import ingest
 from ingest import CenterCrop, Hashed, Image, Lookup, Ragged, RandomCrop, Schema, Stack
 
 TEXT = """
-photo: {type: image, size: [224, 224], crop: random, flip: true, layout: CHW, dtype: float32, mean: [0.5, 0.4, 0.3], std: 2e-1}
+photo: {type: image, size: [224, 224], crop: random, flip: true, layout: CHW, dtype: float32,
+  mean: [0.5, 0.4, 0.3], std: 2e-1}
 mask: {type: image, size: [224, 224], mode: P, crop: {type: random, scale: [0.5, 1], ratio: [1, 1]}}
-depth: {type: image, size: 64x48, mode: L, dtype: uint16, crop: {type: center, fraction: 1}, resample: bicubic, antialias: false}
+depth: {type: image, size: 64x48, mode: L, dtype: uint16, crop: {type: center, fraction: 1},
+  resample: bicubic, antialias: false}
 dense: {type: stack, names: [a, b], dtype: float32, default: [0, 1]}
 ids: {type: stack, names: [c, d], dtype: {type: hashed, buckets: 1000}, default: ""}
 country: {type: lookup, vocabulary: [SE, NO, 01234, 12, "13", 1.0, null, !!binary /w==], oov_buckets: 0, key: from}

@@ -19,6 +19,7 @@ from ingest.formats.parquet.rows import ParquetPiece, ParquetRows, Parsed, Span
 from ingest.formats.parquet.types import plain
 from ingest.plan.state import digest
 from ingest.schema.arrays import TOO_LARGE, record_batch
+from ingest.schema.dtypes import TEXT_OR_INTEGER
 from ingest.schema.schema import Schema
 
 _SPANS_AT_ONCE = 8
@@ -98,6 +99,8 @@ class ParquetParser:
                 )
             except WrongType:
                 reason = f"it holds {stored}, which cannot be read as " + advice.given_feature(feature)
+                if getattr(feature, "dtype", None) == TEXT_OR_INTEGER:
+                    reason = f"it holds {stored}, and Hashed and Lookup take text or whole numbers"
                 raise SchemaError(reason, file=span.file.url, feature=key) from None
             except pa.ArrowCapacityError:
                 raise SchemaError(f"it {TOO_LARGE}", file=span.file.url, feature=key) from None
