@@ -22,8 +22,10 @@ from ingest.schema.ids import Hashed, Lookup
 from ingest.schema.ranges import Columns, Rest
 from ingest.schema.schema import Schema
 from ingest.schema.stack import Stack
-from ingest.streams.constructors import mix, stream
+from ingest.streams.constructors import stream
 from ingest.streams.from_python import from_generator, from_tensor_slices
+from ingest.streams.merge import merge_states
+from ingest.streams.mixing import mix
 from ingest.streams.stream import Stream
 
 __version__ = "0.1.0"
@@ -60,6 +62,7 @@ __all__ = [
     "convert",
     "from_generator",
     "from_tensor_slices",
+    "merge_states",
     "mix",
     "stream",
 ]

@@ -32,6 +32,9 @@ class Stats:
     retries: int = 0
     """Storage requests and tasks that had to be tried again."""
 
+    truncated_tokens: int = 0
+    """Tokens that `pack(overlong="truncate")` cut off, in the groups of rows packed so far."""
+
     wait_seconds: float = 0.0
     """How long the caller waited for batches. Near zero, loading is not what slows training."""
 
@@ -61,6 +64,8 @@ _ADVICE = {
     "loading": "read from nearer or faster storage; compressed files load in parallel only if there are many of them",
     "decoding": "select fewer columns, give images a size, or add workers",
     "assembly": "use larger batches, and fewer columns",
+    "packing": "give the tokens a smaller type, and add the separators to the data",
+    "counting": "pass an index that lasts, since the rows are counted only once for it",
     "map": _ADVICE_ON_FUNCTIONS + "map_batches",
     "filter": _ADVICE_ON_FUNCTIONS + "filter_batches or an expression",
     **dict.fromkeys(["map_batches", "filter_batches", "flat_map"], 'add workers, or pass engine="ray" for processes'),
@@ -87,6 +92,10 @@ class Recorder:
     def spent(self, stage: str, seconds: float) -> None:
         for each in self._all:
             each.stats.stages[stage] = each.stats.stages.get(stage, 0.0) + seconds
+
+    def truncated(self, tokens: int) -> None:
+        for each in self._all:
+            each.stats.truncated_tokens += tokens
 
     def retried(self, times: int = 1) -> None:
         for each in self._all:

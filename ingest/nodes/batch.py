@@ -1,20 +1,20 @@
 """The node of `batch`."""
 
-import bisect
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from ingest.elements.padding import Padding
 from ingest.errors import CorruptRecordError, UsageError
+from ingest.nodes.fetch import Fetched
 from ingest.nodes.node import Node, NumberedStep, Traits, Wrapper
+from ingest.nodes.pull import Pulled, Trail
 from ingest.nodes.shard import check_may_advance_unevenly
+from ingest.plan.places import Place, as_tuples, decode, encode
 from ingest.plan.positions import ENDLESS
 from ingest.plan.state import Cursor
-from ingest.runtime.chunk import MOST_BATCHES_SHARING_MEMORY, Chunk, concatenated
+from ingest.runtime.chunk import MOST_BATCHES_SHARING_MEMORY, Chunk, PlaceOf, concatenated
 from ingest.runtime.request import Epoch
 from ingest.runtime.run import Run
 from ingest.transforms.steps import Select
@@ -68,7 +68,29 @@ class Batched(Wrapper):
                     offset=last.offset,
                     line=last.line,
                 )
+            if run.needs_places:
+                batch.place = _place_of_batch(parts)
             yield batch
+
+    def fetch(self, run: Run, epoch: Epoch, places: Sequence[Place]) -> Fetched:
+        each = [decode(encoded) for encoded, _ in places]
+        (rows,) = self.child.fetch(run, epoch, [place for own in each for place in own])
+        edges = itertools.accumulate(map(len, each), initial=0)
+        return [rows[start:stop] for start, stop in itertools.pairwise(edges)]
+
+    def has_place(self, place: Place) -> bool:
+        return all(map(self.child.has_place, decode(place[0])))
+
+
+def _place_of_batch(parts: list[Chunk]) -> PlaceOf:
+    """A batch is known by the places of all its rows."""
+    rows = [(part.place, part.filled) for part in parts]
+
+    @functools.cache
+    def place(slot: int) -> Place:
+        return as_tuples(encode(own(slot) for own, slots in rows if own is not None for slot in slots.tolist())), 0
+
+    return place
 
 
 @dataclass(frozen=True)
@@ -84,15 +106,19 @@ class Padded(Wrapper):
 
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
         for chunk in self.child.open(run, epoch, cursor):
-            yield Chunk.of_element(self.padding(chunk.rows), chunk.after)
+            yield Chunk.of_element(self.padding(chunk.rows), chunk.after, chunk.place)
+
+    def fetch(self, run: Run, epoch: Epoch, places: Sequence[Place]) -> Fetched:
+        return list(map(self.padding, self.child.fetch(run, epoch, places)))
 
 
 def open_in_step(node: Node, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
-    """`node.open`, but ranks that keep step get equal numbers of chunks even without `batch`."""
-    if node.traits.batched or not node.traits.in_lockstep:
+    """`node.open`, with chunks that are the same after a resume and, for ranks that keep step, equal in number."""
+    traits = node.traits
+    if traits.batched or not (traits.in_lockstep or traits.chunk_rows):
         yield from node.open(run, epoch, cursor)
         return
-    yield from open_in_chunks_of(node.convenient_rows(run), node, run, epoch, cursor)
+    yield from open_in_chunks_of(traits.chunk_rows or node.convenient_rows(run), node, run, epoch, cursor)
 
 
 def open_in_chunks_of(size: int, node: Node, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
@@ -146,15 +172,6 @@ def _joined(parts: list[Chunk]) -> Chunk:
 
 def _joined_rows(parts: list[Chunk]) -> Chunk:
     """One chunk of unbatched rows, which still has a cursor for each."""
-    starts = list(itertools.accumulate((part.slots for part in parts), initial=0))
-    afters = [part.after for part in parts]
-    kept = [
-        (np.arange(part.size) if part.kept is None else part.kept) + at for part, at in zip(parts, starts, strict=False)
-    ]
-
-    def after(slots: int) -> Cursor:
-        index = max(bisect.bisect_left(starts, slots) - 1, 0)
-        return afters[index](slots - starts[index])
-
-    rows = _joined(parts).whole
-    return Chunk(rows, 0, rows.num_rows, starts[-1], np.concatenate(kept), after)
+    rows, start = _joined(parts).whole, parts[0].after
+    pulled = Pulled(parts, trail := Trail(lambda: start(0), parts))
+    return Chunk(rows, 0, rows.num_rows, trail.slots, pulled.kept, trail.after, parts[0].place and trail.place)

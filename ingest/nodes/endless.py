@@ -12,6 +12,12 @@ from ingest.runtime.run import Run
 _LEAST_TRIES, _LEAST_ROWS = 256, 1 << 20
 
 
+NOTHING_LEFT = (
+    "a whole pass over the data gave no row, because a filter kept none, or all were empty or skipped. The stream is "
+    "endless, so it would look for one for ever"
+)
+
+
 class NothingLeft(DataError):
     pass
 
@@ -20,10 +26,20 @@ class EmptyPassGuard:
     """Raises once a whole pass of each `repeat` below, and a fair number of rows, have all been left out."""
 
     def __init__(self, run: Run) -> None:
-        self._passes = {} if run.passes_begun is None else run.passes_begun
-        self.run = replace(run, passes_begun=self._passes)
+        self._passes: dict[int, int] = {}
+        self.run = replace(run, pass_counters=(*run.pass_counters, self._passes))
         """What to open the child with."""
         self.kept()
+
+    def watching(self, chunks: Iterator[Chunk], is_endless: bool = True) -> Iterator[Chunk]:
+        """Passes on the chunks that have slots. One with none only says that some input gave nothing."""
+        for chunk in chunks:
+            if chunk.size:
+                self.kept()
+            elif is_endless:
+                self.dropped(chunk.slots)
+            if chunk.slots:
+                yield chunk
 
     def kept(self) -> None:
         self._chunks = self._rows = 0
@@ -36,10 +52,7 @@ class EmptyPassGuard:
         whole_passes = min(begun, default=0) - 1
         tries = self._chunks if is_batch else max(self._chunks, whole_passes)
         if whole_passes > 0 and (tries >= _LEAST_TRIES or self._rows >= _LEAST_ROWS):
-            raise NothingLeft(
-                "a whole pass over the data gave no row, because a filter kept none or all were skipped. The stream is "
-                "endless, so it would look for one for ever"
-            )
+            raise NothingLeft(NOTHING_LEFT)
 
 
 def guarded(traits: Traits, run: Run, open_chunks: Callable[[Run], Iterator[Chunk]]) -> Iterator[Chunk]:
@@ -48,9 +61,4 @@ def guarded(traits: Traits, run: Run, open_chunks: Callable[[Run], Iterator[Chun
         yield from open_chunks(run)
         return
     guard = EmptyPassGuard(run)
-    for chunk in open_chunks(guard.run):
-        if chunk.size:
-            guard.kept()
-        else:
-            guard.dropped(chunk.slots)
-        yield chunk
+    yield from guard.watching(open_chunks(guard.run))

@@ -57,11 +57,14 @@ class Generated(Node):
 
     children = ()
     shuffle = known_schema = None
+    is_filtered = False
     layout_name = "generator"
 
     @property
     def traits(self) -> Traits:
-        return Traits(addressable=False, batched=self.batched, sparse=True, uneven=True, on_callers_thread=True)
+        return Traits(
+            addressable=False, batched=self.batched, sparse=True, uneven=True, on_callers_thread=True, locatable=False
+        )
 
     def describe(self, order_only: bool) -> str:
         name = [] if order_only else [getattr(self.source.make_iterator, "__name__", "...")]

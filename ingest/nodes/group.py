@@ -17,41 +17,121 @@ from ingest.elements.padding import Padding
 from ingest.elements.to_numpy import row_elements
 from ingest.errors import UsageError
 from ingest.nodes.node import Node
-from ingest.nodes.sequential import Replayed
-from ingest.runtime.chunk import Chunk, concatenated
+from ingest.nodes.sequential import Sequential
+from ingest.nodes.uneven import Input, holding
+from ingest.plan.places import Place
+from ingest.plan.positions import ENDLESS
+from ingest.plan.state import Cursor
+from ingest.runtime.chunk import After, Chunk, PlaceOf, concatenated
+from ingest.runtime.request import Epoch
 from ingest.runtime.run import Run
 from ingest.schema.schema import Schema
 from ingest.transforms.functions import Function
+
+_Row = tuple[PlaceOf | None, int, int]
+"""Its chunk's `place`, its slot in that chunk, and how many rows came before it."""
 
 
 @dataclass
 class _Group:
     missing: int
     parts: list[pa.RecordBatch] = field(default_factory=list)
-
-
-def _groups(
-    chunks: Iterator[Chunk], key_of: Callable[[Any], Any], size_of: Callable[[Any], int]
-) -> Iterator[tuple[Any, pa.RecordBatch]]:
-    """Each group as it fills, and at the end the others in the order of their keys, as tf.data gives them."""
-    groups: dict[Any, _Group] = {}
-    for chunk in chunks:
-        rows, picked = chunk.rows, dict[Any, list[int]]()
-        for number, element in enumerate(row_elements(rows)):
-            if (group := groups.get(key := key_of(element))) is None:
-                group = groups[key] = _Group(size_of(key))
-            picked.setdefault(key, []).append(number)
-            group.missing -= 1
-            if not group.missing:
-                yield key, concatenated([*groups.pop(key).parts, rows.take(picked.pop(key))])
-        for key, numbers in picked.items():
-            groups[key].parts.append(rows.take(numbers))
-    for key in sorted(groups, key=lambda key: (key is None, key)):
-        yield key, concatenated(groups[key].parts)
+    places: list[_Row] = field(default_factory=list)
+    closed: int = ENDLESS
+    """How many groups were given before it."""
 
 
 @dataclass(frozen=True)
-class Grouped(Replayed):
+class _Full:
+    key: Any
+    rows: pa.RecordBatch
+    places: list[_Row]
+    after: Callable[[], Cursor]
+    """The cursor once all that is made of these rows has been given."""
+    used: int = 0
+    """How many batches of it were given before a resume."""
+
+
+class _Groups:
+    """Gives each group as it fills, and at the end the others in the order of their keys, as tf.data does."""
+
+    def __init__(self, key_of: Callable[[Any], Any], size_of: Callable[[Any], int]) -> None:
+        self._key_of, self._size_of = key_of, size_of
+        self._open: dict[Any, _Group] = {}
+        self._rows_seen = self._given = 0
+        self._log: list[_Group] = []
+        """The groups that were open when it began, and all opened since. It is only appended to, or replaced."""
+
+    def __call__(self, inputs: Iterator[Input]) -> Iterator[_Full]:
+        end = None
+        for each in inputs:
+            chunk, end = each.chunk, each.chunk.end()
+            if each.used:
+                places = [(chunk.place, slot, 0) for slot in range(chunk.size)]
+                yield _Full(
+                    self._key_of(next(row_elements(chunk.rows))), chunk.rows, places, self._after(end, 0), each.used
+                )
+            else:
+                yield from self._add(chunk)
+        for key in sorted(self._open, key=lambda key: (key is None, key)):
+            assert end is not None
+            yield self._close(key, [], end, 0)
+
+    def _add(self, chunk: Chunk) -> Iterator[_Full]:
+        rows, picked = chunk.rows, dict[Any, list[int]]()
+        if len(self._log) > 2 * len(self._open):
+            self._log = list(self._open.values())
+        for slot, element in enumerate(row_elements(rows)):
+            if (group := self._open.get(key := self._key_of(element))) is None:
+                group = self._open[key] = _Group(self._size_of(key))
+                self._log.append(group)
+            picked.setdefault(key, []).append(slot)
+            group.places.append((chunk.place, slot, self._rows_seen))
+            self._rows_seen += 1
+            group.missing -= 1
+            if not group.missing:
+                yield self._close(key, [rows.take(picked.pop(key))], chunk.after, slot + 1)
+        for key, slots in picked.items():
+            self._open[key].parts.append(rows.take(slots))
+
+    def _close(self, key: Any, last: list[pa.RecordBatch], after: After, slots: int) -> _Full:
+        group = self._open.pop(key)
+        group.closed, self._given = self._given, self._given + 1
+        rows, group.parts = concatenated([*group.parts, *last]), []
+        return _Full(key, rows, group.places, self._after(after, slots))
+
+    def _after(self, after: After, slots: int) -> Callable[[], Cursor]:
+        """Few cursors are ever asked for, so the rows that wait now are looked up in the log only then."""
+        log, rows_seen, given = self._log, self._rows_seen, self._given
+
+        def cursor() -> Cursor:
+            waiting = [
+                row for group in list(log) if group.closed >= given for row in group.places if row[2] < rows_seen
+            ]
+            return holding(after(slots), _places(sorted(waiting, key=lambda row: row[2])))
+
+        return cursor
+
+
+def _places(rows: Iterable[_Row]) -> Iterator[Place]:
+    return (place(slot) for place, slot, _ in rows if place is not None)
+
+
+def _after_batch(full: _Full, given: int, is_last: bool = True, notes: Any = None) -> After:
+    after, places = full.after, full.places
+
+    def cursor(slots: int) -> Cursor:
+        found = after() if is_last else holding(after(), _places(places), given)
+        return found if notes is None else {**found, "notes": notes}
+
+    return cursor
+
+
+@dataclass(frozen=True)
+class Grouped(Sequential):
+    """A bundle with nothing `used` is rows that wait for their groups to fill. Any other is a full group, of which
+    `used` batches have been given."""
+
     key: Function
     reduce: Callable[[Any, pa.RecordBatch], Node] | None
     window_size: int | Callable[[Any], int]
@@ -66,13 +146,16 @@ class Grouped(Replayed):
     def schema(self, run: Run) -> Schema | None:
         return self.child.schema(run) if self.reduce is None else None
 
-    def made(self, run: Run, chunks: Iterator[Chunk]) -> Iterator[pa.RecordBatch]:
-        for key, rows in _groups(chunks, self._key_of, self._size_of):
+    def made(self, run: Run, epoch: Epoch, inputs: Iterator[Input], notes: Any) -> Iterator[Chunk]:
+        for full in _Groups(self._key_of, self._size_of)(inputs):
             if self.reduce is None:
-                yield rows
-            else:
-                node = self.reduce(key, rows)
-                yield from (chunk.rows for chunk in node.open(replace(run, batch_size=None, upcoming=None), (0,), None))
+                yield Chunk.of_element(full.rows, _after_batch(full, 1))
+                continue
+            own = replace(run, upcoming=None, needs_places=False)
+            chunks = self.reduce(full.key, full.rows).open(own, (0,), None)
+            for given, (chunk, following) in enumerate(itertools.pairwise(itertools.chain(chunks, [None])), 1):
+                if chunk is not None and given > full.used:
+                    yield Chunk.of_element(chunk.rows, _after_batch(full, given, following is None))
 
     def _key_of(self, element: Any) -> Any:
         key = self.key(element)
@@ -86,7 +169,7 @@ class Grouped(Replayed):
 
 
 @dataclass(frozen=True)
-class Bucketed(Replayed):
+class Bucketed(Sequential):
     length_of: Function
     boundaries: tuple[int, ...]
     batch_sizes: tuple[int, ...]
@@ -104,14 +187,17 @@ class Bucketed(Replayed):
     def schema(self, run: Run) -> Schema | None:
         return self.child.schema(run) if self.padding is None else None
 
-    def made(self, run: Run, chunks: Iterator[Chunk]) -> Iterator[pa.RecordBatch]:
-        sequences = _Sequences()
-        bucket_of = functools.partial(self._bucket_of, sequences)
-        for bucket, rows in _groups(chunks, bucket_of, self.batch_sizes.__getitem__):
+    def made(self, run: Run, epoch: Epoch, inputs: Iterator[Input], notes: Any) -> Iterator[Chunk]:
+        sequences = _Sequences(*notes or ())
+        for full in _Groups(functools.partial(self._bucket_of, sequences), self.batch_sizes.__getitem__)(inputs):
+            rows, bucket = full.rows, full.key
             if rows.num_rows < self.batch_sizes[bucket] and self.drop_remainder:
                 continue
             least = self.boundaries[bucket] - 1 if self.pads_to_boundary else 0
-            yield rows if self.padding is None else self.padding(rows, least, sequences.among(rows.schema))
+            rows = rows if self.padding is None else self.padding(rows, least, sequences.among(rows.schema))
+            yield Chunk.of_element(
+                rows, _after_batch(full, 1, notes=sequences.saved() if self.pads_to_boundary else None)
+            )
 
     def _bucket_of(self, sequences: "_Sequences", element: Any) -> int:
         length = whole_number("what element_length_func returns", self.length_of(element))
@@ -129,11 +215,14 @@ class Bucketed(Replayed):
 class _Sequences:
     """Which columns to pad to a boundary. A function declares no shapes, so the rows so far must tell."""
 
-    def __init__(self) -> None:
+    def __init__(self, constant: Any = (), varying: Iterable[str] = (), unlike_the_length: Iterable[str] = ()) -> None:
         self._nesting: Nesting | None = None
-        self._constant: dict[str, int] = {}
-        self._varying: set[str] = set()
-        self._unlike_the_length: set[str] = set()
+        self._constant: dict[str, int] = dict(constant)
+        self._varying, self._unlike_the_length = set(varying), set(unlike_the_length)
+
+    def saved(self) -> list[Any]:
+        """The arguments that make it again after a resume."""
+        return [dict(self._constant), sorted(self._varying), sorted(self._unlike_the_length)]
 
     def note(self, element: Any, length: int) -> None:
         self._nesting = self._nesting or Nesting.of(element)

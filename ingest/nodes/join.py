@@ -1,11 +1,11 @@
-"""What `concatenate` and `mix` share: several children, with one schema."""
+"""What `concatenate`, `mix` and `zip` share: several children."""
 
 import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ingest.errors import SchemaError
+from ingest.errors import SchemaError, UsageError
 from ingest.nodes.node import Node, NumberedStep, Traits
 from ingest.runtime.run import Run
 from ingest.schema.schema import some_names
@@ -33,11 +33,27 @@ class Join(Node):
             on_callers_thread=any(traits.on_callers_thread for traits in each),
             surveyed=all(traits.surveyed for traits in each),
             uneven=any(traits.uneven for traits in each),
+            locatable=all(traits.locatable for traits in each),
+            seeds_by_place=any(traits.seeds_by_place for traits in each),
+            chunk_rows=min(filter(None, (traits.chunk_rows for traits in each)), default=None),
         )
 
     def with_step(self, numbered: NumberedStep) -> Node | None:
-        parts = [part.with_step(NumberedStep(numbered.step, (*numbered.place, n))) for n, part in enumerate(self.parts)]
+        keyed = zip(self.parts, self.part_keys, strict=True)
+        parts = [part.with_step(NumberedStep(numbered.step, (*numbered.place, key))) for part, key in keyed]
         return None if None in parts else replace(self, parts=tuple(filter(None, parts)))
+
+    @property
+    def part_keys(self) -> Sequence[int]:
+        """What makes a function's `rng` differ between the parts."""
+        return range(len(self.parts))
+
+    def check_sharded_alike(self, method: str) -> None:
+        shards = [part.traits.shard for part in self.parts]
+        if len({shard and (shard.rank, shard.world_size, shard.origin) for shard in shards}) > 1:
+            raise UsageError(f"the streams of {method} are not sharded alike; call the same shard on each, or on none")
+        if any(shard and shard.remainder == "pad" for shard in shards):
+            raise UsageError(f'the copies that remainder="pad" adds cannot go through {method}; use "drop" or "keep"')
 
     def check_schemas(self, run: Run, method: str) -> None:
         schemas = [schema.to_arrow() for part in self.parts if (schema := part.schema(run)) is not None]

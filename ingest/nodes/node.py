@@ -6,17 +6,21 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from ingest.errors import UsageError
+from ingest.nodes.fetch import Fetched, fetch_positions
 from ingest.plan.hashing import Purpose, derive
+from ingest.plan.places import Place
 from ingest.plan.positions import ENDLESS, Wanted, all_from
 from ingest.plan.shares import Shard
 from ingest.plan.state import Cursor
-from ingest.runtime.chunk import Chunk
+from ingest.runtime.chunk import Chunk, with_places
 from ingest.runtime.request import Epoch, Request
 from ingest.runtime.run import Run
 from ingest.schema.schema import Schema
+from ingest.transforms.conditions import Condition
 from ingest.transforms.steps import Step
 
 EVERY_POSITION = all_from(0)
+ROWS_PER_CHUNK = 256
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,13 @@ class Traits:
     """Whether ranks, if there are any, may stand at different positions after the same number of steps."""
     on_callers_thread: bool = False
     """Whether it calls a user's generator or sequential function, with no `prefetch` after that."""
+    locatable: bool = True
+    """Whether its elements have places, by which `fetch` finds them again."""
+    seeds_by_place: bool = False
+    """Whether a function after it gets its `rng` from the element's place. After the older steps, it gets it from the
+    rank and the cursor, which must stay so."""
+    chunk_rows: int | None = None
+    """If where its chunks end depends on timing or on a resume, the rows that the caller gets at a time instead."""
 
     @property
     def in_lockstep(self) -> bool:
@@ -90,6 +101,18 @@ class Node(ABC):
         """Whether a cursor has the shape of this node's. States from before `layout` have no other check of that."""
         return isinstance(cursor, int | None)
 
+    @property
+    def has_fixed_sources(self) -> bool:
+        """Whether a state fits only these sources. If not, the node checks each of them itself, in `fits`."""
+        return True
+
+    def merged(self, cursors: Sequence[Cursor]) -> Cursor:
+        """This rank's cursor, from those at which the ranks of an earlier run stood. Only for sharded nodes.
+
+        A rank that had not begun has None, and one that had ended has `FINISHED`.
+        """
+        return self.children[0].merged(cursors)
+
     # Reading
 
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
@@ -97,13 +120,30 @@ class Node(ABC):
         position = cursor or 0
         if position:
             self.size(run)  # With a survey, the rows before the cursor need not be read.
-        for chunk in self.read(run, epoch, all_from(position)):
+        for chunk in self.read_with_places(run, epoch, all_from(position)):
             yield chunk.with_after(position.__add__)
             position += chunk.slots
 
     def read(self, run: Run, epoch: Epoch, wanted: Wanted) -> Iterator[Chunk]:
         """Chunks whose slots are the wanted positions."""
         raise NotImplementedError
+
+    def read_with_places(self, run: Run, epoch: Epoch, wanted: Wanted) -> Iterator[Chunk]:
+        """As `read`, but if the run needs places, the chunks have their positions for that."""
+        chunks = self.read(replace(run, needs_places=False), epoch, wanted)
+        return with_places(chunks, wanted) if run.needs_places else chunks
+
+    def fetch(self, run: Run, epoch: Epoch, places: Sequence[Place]) -> Fetched:
+        """The elements that `open` gave with these places, on whichever rank. Only for locatable nodes."""
+        return self.fetch_positions(run, epoch, places)
+
+    def fetch_positions(self, run: Run, epoch: Epoch, places: Sequence[Place]) -> Fetched:
+        run = replace(run, batch_size=1, is_scattered=True, needs_places=False, upcoming=None)
+        return fetch_positions(lambda wanted: self.read(run, epoch, wanted), places)
+
+    def has_place(self, place: Place) -> bool:
+        """False for an element of a source that is no longer in its mix."""
+        return True
 
     def first_requests(self, run: Run, epoch: Epoch, wanted: Wanted = EVERY_POSITION) -> Iterator[Request]:
         """What reading an epoch from its start first asks of the sources, so that this can be loaded ahead."""
@@ -138,10 +178,15 @@ class Node(ABC):
         """This node with a transform moved down to its sources, if that gives the same rows."""
         return None
 
+    def filtered(self, condition: Condition) -> "Node | None":
+        """This node with a counted filter built in, if the rows that pass can be counted ahead."""
+        return None
+
     def shuffled(self, seed: int, buffer: int) -> "Node":
         raise UsageError(
             "shuffle permutes the rows of one source, so call it earlier: before shard, batch, repeat, concatenate, "
-            "mix and sequential steps, and before a take or skip that follows filter or map_batches"
+            "mix, zip, pack, flat_map and sequential steps, and before a take or skip that follows filter or "
+            "map_batches"
         )
 
     def sliced(self, start: int, stop: int) -> "Node | None":
@@ -179,6 +224,12 @@ class Wrapper(Node):
     def length(self, run: Run, cursor: Cursor = None) -> int:
         return self.child.length(run, cursor)
 
+    def fetch(self, run: Run, epoch: Epoch, places: Sequence[Place]) -> Fetched:
+        return self.child.fetch(run, epoch, places)
+
+    def has_place(self, place: Place) -> bool:
+        return self.child.has_place(place)
+
     def shuffled(self, seed: int, buffer: int) -> Node:
         for leaf in self.leaves():
             if not leaf.traits.addressable:
@@ -188,9 +239,3 @@ class Wrapper(Node):
     def _moved_down(self, numbered: NumberedStep) -> Node | None:
         child = self.child.with_step(numbered)
         return None if child is None else replace(self, child=child)
-
-
-def fits_numbered(cursor: Cursor, child: Node) -> bool:
-    """Whether a cursor is that of a node which puts one number in front of its child's."""
-    is_pair = isinstance(cursor, list) and len(cursor) == 2 and isinstance(cursor[0], int)
-    return cursor is None or (is_pair and child.fits(cursor[1]))

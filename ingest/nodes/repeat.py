@@ -3,22 +3,26 @@
 import contextlib
 import functools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ingest.errors import IngestWarning
-from ingest.nodes.endless import EmptyPassGuard, NothingLeft
-from ingest.nodes.node import EVERY_POSITION, Node, NumberedStep, Traits, Wrapper, fits_numbered
+from ingest.errors import DataError, IngestWarning
+from ingest.nodes.endless import NOTHING_LEFT, EmptyPassGuard, NothingLeft
+from ingest.nodes.fetch import Fetched, fetch_by_head
+from ingest.nodes.node import EVERY_POSITION, Node, NumberedStep, Traits, Wrapper
+from ingest.nodes.parts import PartCursor, merged_parts
+from ingest.plan.places import Place
 from ingest.plan.positions import ENDLESS, Wanted, moved
 from ingest.plan.state import Cursor
 from ingest.runtime.chunk import Chunk
 from ingest.runtime.request import Epoch, Request
 from ingest.runtime.run import Run
+from ingest.transforms.conditions import Condition
 
 
 @dataclass(frozen=True)
 class Repeat(Wrapper):
-    """Its cursor is the number of the pass, and the child's cursor in that pass."""
+    """Its cursor is a `PartCursor`, whose parts are the passes."""
 
     count: int | None
     is_filtered_after: bool = False
@@ -35,21 +39,36 @@ class Repeat(Wrapper):
         return f"{self.child.describe(order_only)}.repeat({'' if self.count is None else self.count})"
 
     def fits(self, cursor: Cursor) -> bool:
-        return fits_numbered(cursor, self.child)
+        return PartCursor.fits(cursor, lambda _, inner: self.child.fits(inner))
+
+    def merged(self, cursors: Sequence[Cursor]) -> Cursor:
+        return merged_parts(cursors, self.passes, lambda _, each: self.child.merged(each), are_alike=True)
+
+    def filtered(self, condition: Condition) -> Node | None:
+        child = self.child.filtered(condition)
+        return None if child is None else replace(self, child=child)
 
     def with_step(self, numbered: NumberedStep) -> Node | None:
         node = replace(self, is_filtered_after=True) if numbered.step.drops_rows else self
         return node._moved_down(numbered)
 
     def size(self, run: Run) -> int:
-        return min(self.child.size(run) * self._passes, ENDLESS)
+        if not (size := self.child.size(run)):
+            self._check_is_not_emptied()
+        return min(size * self.passes, ENDLESS)
 
     def length(self, run: Run, cursor: Cursor = None) -> int:
-        first, inner = cursor or (0, None)
-        each = self.child.length(run)
-        if each * self._passes >= ENDLESS:
+        at, each = PartCursor.of(cursor), self.child.length(run)
+        if each * self.passes >= ENDLESS:
             return ENDLESS
-        return each * (self._passes - first - 1) + self.child.length(run, inner)
+        begun = range(at.number, max([at.number + 1, *(number for number, _ in at.later)]))
+        return each * (self.passes - begun.stop) + sum(self.child.length(run, at.start_of(n)) for n in begun)
+
+    def fetch(self, run: Run, epoch: Epoch, places: Sequence[Place]) -> Fetched:
+        return fetch_by_head(places, lambda n, own: self.child.fetch(run, (*epoch, n), own), self.traits.batched)
+
+    def has_place(self, place: Place) -> bool:
+        return self.child.has_place(place[1:])
 
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
         has_rows = cursor is not None
@@ -59,37 +78,37 @@ class Repeat(Wrapper):
                 yield chunk
         except NothingLeft:
             # Repeating an empty stream gives an empty one, as in tf.data. But one rank must never end alone.
-            if has_rows or self.is_filtered_after or self.traits.shard is not None:
+            if has_rows or self.is_filtered_after or self.traits.shard is not None or self.traits.chunk_rows:
                 raise
             warnings.warn("The stream before repeat() gave no row at all, so it ends.", IngestWarning, stacklevel=1)
 
     def _pass_after_pass(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
-        (first, inner), traits, guard = cursor or (0, None), self.child.traits, EmptyPassGuard(run)
-        with self._counting_passes(guard.run) as begun:
-            for number in range(first, self._passes):
-                begun[id(self)] += 1
+        at, traits, guard = PartCursor.of(cursor), self.child.traits, EmptyPassGuard(run)
+        with self._counting_passes(guard.run) as begin_pass:
+            for number in range(at.number, self.passes):
+                begin_pass()
                 following = functools.partial(self.child.first_requests, run, (*epoch, number + 1))
-                in_pass = replace(guard.run, upcoming=following if number + 1 < self._passes else run.upcoming)
-                has_chunks = inner is not None
-                for chunk in self.child.open(in_pass, (*epoch, number), inner):
+                in_pass = replace(guard.run, upcoming=following if number + 1 < self.passes else run.upcoming)
+                has_chunks = (inner := at.start_of(number)) is not None
+                for chunk in at.numbered(number, self.child.open(in_pass, (*epoch, number), inner)):
                     if chunk.size:
                         guard.kept()
                     elif self.count is None:
                         guard.dropped(chunk.slots)
                     has_chunks = True
-                    yield chunk.numbered(number)
+                    yield chunk
                 if not has_chunks and self.count is None:
                     if not traits.filters:
+                        self._check_is_not_emptied()
                         return  # The source itself is empty, so every rank ends here alike.
                     guard.dropped(0)
-                inner = None
 
     def read(self, run: Run, epoch: Epoch, wanted: Wanted) -> Iterator[Chunk]:
-        with self._counting_passes(run) as begun:
+        with self._counting_passes(run) as begin_pass:
             following = self._next_pass(run, wanted, 0)
             while following is not None:
                 (number, own), following = following, self._next_pass(run, wanted, following[0] + 1)
-                begun[id(self)] += 1
+                begin_pass()
                 upcoming = run.upcoming
                 if following is not None:
                     upcoming = functools.partial(self.child.first_requests, run, (*epoch, following[0]), following[1])
@@ -101,7 +120,7 @@ class Repeat(Wrapper):
         return iter(()) if found is None else self.child.first_requests(run, (*epoch, found[0]), found[1])
 
     @property
-    def _passes(self) -> int:
+    def passes(self) -> int:
         return ENDLESS if self.count is None else self.count
 
     def _next_pass(self, run: Run, wanted: Wanted, least: int) -> tuple[int, Wanted] | None:
@@ -110,13 +129,25 @@ class Repeat(Wrapper):
         if not size or least * size >= ENDLESS or not len(positions := wanted(least * size)):
             return None
         number = int(positions[0]) // size
-        return (number, moved(wanted, range(number * size, (number + 1) * size), 0)) if number < self._passes else None
+        return (number, moved(wanted, range(number * size, (number + 1) * size), 0)) if number < self.passes else None
+
+    def _check_is_not_emptied(self) -> None:
+        """Called when the child is empty. Repeating an empty source gives nothing, but an emptied one is a mistake."""
+        if self.count is None and (self.traits.chunk_rows or any(leaf.is_filtered for leaf in self.leaves())):
+            raise DataError(NOTHING_LEFT)
 
     @contextlib.contextmanager
-    def _counting_passes(self, run: Run) -> Iterator[dict[int, int]]:
-        begun = run.passes_begun if run.passes_begun is not None and self.count is None else {}
-        begun.setdefault(id(self), 0)
+    def _counting_passes(self, run: Run) -> Iterator[Callable[[], None]]:
+        """Gives the function to call as each pass begins."""
+        counters = run.pass_counters if self.count is None else ()
+
+        def add(passes: int) -> None:
+            for counter in counters:
+                counter[id(self)] = counter.get(id(self), 0) + passes
+
+        add(0)
         try:
-            yield begun
+            yield functools.partial(add, 1)
         finally:
-            begun.pop(id(self), None)
+            for counter in counters:
+                counter.pop(id(self), None)

@@ -3,7 +3,7 @@
 import copy
 import functools
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,10 +12,11 @@ import pyarrow as pa
 from ingest.elements.to_arrow import batch_of_element, batch_of_rows
 from ingest.elements.to_numpy import batch_element, row_elements
 from ingest.errors import UsageError
-from ingest.nodes.batch import Batched
 from ingest.nodes.collect import collected
-from ingest.nodes.node import Node, Traits, Wrapper
-from ingest.nodes.shard import check_may_advance_unevenly
+from ingest.nodes.fetch import Fetched
+from ingest.nodes.node import Traits, Wrapper
+from ingest.nodes.uneven import Input, Uneven
+from ingest.plan.places import Place
 from ingest.plan.state import Cursor
 from ingest.runtime.chunk import Chunk, concatenated
 from ingest.runtime.request import Epoch
@@ -30,60 +31,35 @@ def elements_of(chunk: Chunk, batched: bool) -> Iterator[Any]:
 
 
 @dataclass(frozen=True)
-class Replayed(Wrapper):
-    """A step with state. Its cursor is a count of its elements, and it resumes by making those again."""
-
-    def __post_init__(self) -> None:
-        check_may_advance_unevenly(self.child.traits, self.method)
-        if self.makes_batches and self.child.traits.batched:
-            raise UsageError(f"{self.method} makes batches of rows, so call it in place of batch, not after it")
-
-    method = ""
+class Sequential(Uneven):
     makes_batches = False
     calls_function = True
 
-    @property
-    def arguments(self) -> str:
-        """Those that decide what the count means."""
-        return ""
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.makes_batches and self.child.traits.batched:
+            raise UsageError(f"{self.method} makes batches of rows, so call it in place of batch, not after it")
 
     @functools.cached_property
     def traits(self) -> Traits:
-        traits = self.child.traits
+        traits = super().traits
         batched, is_on_caller = traits.batched or self.makes_batches, traits.on_callers_thread or self.calls_function
-        return replace(
-            traits, addressable=False, batched=batched, sparse=True, uneven=True, on_callers_thread=is_on_caller
-        )
+        return replace(traits, batched=batched, on_callers_thread=is_on_caller)
 
-    def describe(self, order_only: bool) -> str:
-        # Elsewhere the batch size may change between saving and loading, but not under a count of batches.
-        sizes = "".join(f".batch({size})" for size in _batch_sizes(self.child)) if order_only else ""
-        return f"{self.child.describe(order_only)}{sizes}.{self.method}({self.arguments})"
 
-    def layout(self) -> str:
-        return f"{self.method}({self.child.layout()})"
+@dataclass(frozen=True)
+class Replayed(Sequential):
+    """A step whose state is more than some waiting rows, so that it can only resume by making its elements again."""
 
-    def fits(self, cursor: Cursor) -> bool:
-        return isinstance(cursor, int | None)
+    always_replays = True
 
-    def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
-        seen, done, batched = 0, cursor or 0, self.traits.batched
-        chunks = timed(self.child.open(replace(run, batch_size=None), epoch, None), "assembly", run.recorder)
-        for rows in timed(self.made(run, chunks), self.method, run.recorder):
-            chunk = (Chunk.of_element if batched else Chunk.of_rows)(rows, seen.__add__)
-            if seen + chunk.slots > done:
-                yield chunk.cut(max(done - seen, 0), chunk.slots)
-            seen += chunk.slots
+    def made(self, run: Run, epoch: Epoch, inputs: Iterator[Input], notes: Any) -> Iterator[Chunk]:
+        chunk_of = Chunk.of_element if self.traits.batched else Chunk.of_rows
+        return map(chunk_of, self.batches(run, (each.chunk for each in inputs)))
 
     @abstractmethod
-    def made(self, run: Run, chunks: Iterator[Chunk]) -> Iterator[pa.RecordBatch]:
+    def batches(self, run: Run, chunks: Iterator[Chunk]) -> Iterator[pa.RecordBatch]:
         """Rows, or one element at a time if the step is batched."""
-
-
-def _batch_sizes(node: Node) -> list[int]:
-    if isinstance(node, Batched):
-        return [node.batch_size]
-    return [size for child in node.children if child.traits.batched for size in _batch_sizes(child)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +72,7 @@ class Scanned(Replayed):
     def schema(self, run: Run) -> None:
         return None
 
-    def made(self, run: Run, chunks: Iterator[Chunk]) -> Iterator[pa.RecordBatch]:
+    def batches(self, run: Run, chunks: Iterator[Chunk]) -> Iterator[pa.RecordBatch]:
         results = self._results(chunks)
         return map(batch_of_element, results) if self.traits.batched else collected(results, 0, run)
 
@@ -130,7 +106,7 @@ class Windowed(Replayed):
     def traits(self) -> Traits:
         return replace(super().traits, windowed=True)
 
-    def made(self, run: Run, chunks: Iterator[Chunk]) -> Iterator[pa.RecordBatch]:
+    def batches(self, run: Run, chunks: Iterator[Chunk]) -> Iterator[pa.RecordBatch]:
         span = (self.width - 1) * self.stride + 1
         held: list[pa.RecordBatch] = []
         start = count = 0
@@ -173,7 +149,10 @@ class WindowsAsRows(Wrapper):
 
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
         for chunk in self.child.open(run, epoch, cursor):
-            yield Chunk.of_rows(batch_of_rows([batch_element(chunk.rows)]), chunk.after)
+            yield Chunk.of_rows(batch_of_rows([batch_element(chunk.rows)]), chunk.after, chunk.place)
+
+    def fetch(self, run: Run, epoch: Epoch, places: Sequence[Place]) -> Fetched:
+        return [batch_of_rows(map(batch_element, self.child.fetch(run, epoch, places)))]
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,21 @@
 """The node of `shard`, and the rules that keep ranks in step."""
 
+import copy
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ingest.arguments import whole_number
-from ingest.errors import UsageError
+from ingest.errors import StateError, UsageError
 from ingest.nodes.endless import guarded
+from ingest.nodes.fetch import Fetched
+from ingest.nodes.mix import Mix
 from ingest.nodes.node import EVERY_POSITION, Node, NumberedStep, Traits, Wrapper
+from ingest.plan.places import Place
 from ingest.plan.positions import ENDLESS, Wanted
 from ingest.plan.shares import History, Shard, Share
-from ingest.plan.state import Cursor
+from ingest.plan.state import FINISHED, Cursor
 from ingest.runtime.chunk import After, Chunk
 from ingest.runtime.request import Epoch, Request
 from ingest.runtime.run import Run
@@ -51,7 +55,7 @@ def check_may_advance_unevenly(traits: Traits, what: str) -> None:
 
 @dataclass(frozen=True)
 class Sharded(Wrapper):
-    """Its cursor has a `[world size, positions that each rank took]` for each stage of the epoch so far."""
+    """Its cursor is the list of the epoch's stages so far. See plan/shares.py."""
 
     shard: Shard
 
@@ -91,28 +95,49 @@ class Sharded(Wrapper):
     def fits(self, cursor: Cursor) -> bool:
         stages = [] if cursor is None else cursor
         return isinstance(stages, list) and all(
-            isinstance(n, list) and list(map(type, n)) == [int, int] for n in stages
+            "taken" in each
+            if isinstance(each, dict)
+            else isinstance(each, list) and list(map(type, each)) == [int, int]
+            for each in stages
         )
+
+    def merged(self, cursors: Sequence[Cursor]) -> Cursor:
+        stages = [_stages(cursor, len(cursors)) for cursor in cursors if cursor != FINISHED]
+        earlier = stages[0][0] if stages else []
+        if any(other != earlier for other, _ in stages):
+            raise StateError("the states are not from one run: their ranks resumed from different states")
+        taken = [ENDLESS if cursor == FINISHED else _stages(cursor, len(cursors))[1] for cursor in cursors]
+        is_even = FINISHED not in cursors and len(set(taken)) == 1
+        return [*earlier, [len(taken), taken[0]] if is_even else {"taken": taken}]
+
+    def fetch(self, run: Run, epoch: Epoch, places: Sequence[Place]) -> Fetched:
+        return self.child.fetch_positions(run, epoch, places)
+
+    def has_place(self, place: Place) -> bool:
+        return True
 
     def with_step(self, numbered: NumberedStep) -> Node | None:
         return self._moved_down(numbered)
 
     def length(self, run: Run, cursor: Cursor = None) -> int:
-        earlier, taken = self._stages(cursor)
+        earlier, taken = _stages(cursor, self.shard.world_size)
         share = self._share(run, earlier, taken)
         return ENDLESS if share.size >= ENDLESS else max(share.size + share.copies - taken, 0)
 
     def copies(self, run: Run, cursor: Cursor) -> int:
         """How many slots at the end of this rank's share hold a copy. Shares differ by one row at most."""
-        return self._share(run, *self._stages(cursor)).copies
+        return self._share(run, *_stages(cursor, self.shard.world_size)).copies
 
     def convenient_rows(self, run: Run) -> int:
         return self.child.convenient_rows(replace(run, shard=self.shard))
 
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
-        earlier, taken = self._stages(cursor)
+        earlier, taken = _stages(cursor, self.shard.world_size)
         share, chunk = self._share(run, earlier, taken), None
-        for chunk in guarded(self.traits, run, lambda run: self.child.read(run, epoch, share)):
+        for node in self.child.walk():
+            if isinstance(node, Mix) and self.shard.world_size > 1 and not self.shard.strided:
+                node.check_dealt_in_hands(run)
+        for chunk in guarded(self.traits, run, lambda run: self.child.read_with_places(run, epoch, share)):
             yield chunk.with_after(self._after(earlier, taken))
             taken += chunk.slots
         if share.copies and taken == share.size:
@@ -122,11 +147,6 @@ class Sharded(Wrapper):
     def first_requests(self, run: Run, epoch: Epoch, wanted: Wanted = EVERY_POSITION) -> Iterator[Request]:
         return self.child.first_requests(run, epoch, self._share(run, (), 0))
 
-    def _stages(self, cursor: Cursor) -> tuple[History, int]:
-        """The stages that ran on other numbers of ranks, and the positions taken in the present one."""
-        earlier = list(cursor or ())
-        return earlier, earlier.pop()[1] if earlier and earlier[-1][0] == self.shard.world_size else 0
-
     def _row_to_copy(self, run: Run, epoch: Epoch, earlier: History, share: Share) -> Chunk:
         """This rank's last row or, where it has none, the only row of rank 0."""
         owner = self if share.size else replace(self, shard=replace(self.shard, rank=0))
@@ -134,8 +154,15 @@ class Sharded(Wrapper):
 
     def _share(self, run: Run, earlier: History, taken: int) -> Share:
         run = replace(run, shard=self.shard)
-        return Share(self.child.size(run), self.child.period(run), self.shard, earlier, taken)
+        return Share(self.child.size(run), self.child.period(run), self.shard, earlier, taken, run.deals_by_pass)
 
     def _after(self, earlier: History, taken: int) -> After:
         world_size = self.shard.world_size
-        return lambda slots: [*map(list, earlier), [world_size, taken + slots]]
+        return lambda slots: [*copy.deepcopy(earlier), [world_size, taken + slots]]
+
+
+def _stages(cursor: Cursor, world_size: int) -> tuple[History, int]:
+    """The stages that ran on other ranks, and the positions that this one has taken in the present one."""
+    earlier = list(cursor or ())
+    is_present = earlier and isinstance(earlier[-1], list) and earlier[-1][0] == world_size
+    return earlier, earlier.pop()[1] if is_present else 0

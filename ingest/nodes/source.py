@@ -9,11 +9,14 @@ import numpy as np
 
 from ingest.errors import IngestWarning, SchemaError, UsageError
 from ingest.nodes.node import EVERY_POSITION, Node, NumberedStep, Traits
+from ingest.nodes.selection import EVERYTHING, Selection, describe_span
 from ingest.plan.blocks import Blocks, sums
 from ingest.plan.hashing import epoch_key
 from ingest.plan.order import OPEN_FILES, Shuffle
-from ingest.plan.positions import ENDLESS, Wanted, moved, part
+from ingest.plan.positions import Wanted, moved, part
+from ingest.plan.totals import Sections
 from ingest.runtime.chunk import Chunk
+from ingest.runtime.counting import count
 from ingest.runtime.read import read
 from ingest.runtime.request import Epoch, Order, Request
 from ingest.runtime.run import Run
@@ -22,19 +25,17 @@ from ingest.runtime.workers import Workers
 from ingest.schema.schema import Schema, selected, some_names
 from ingest.sources.error_policy import ErrorPolicy
 from ingest.sources.source import Names, Source
+from ingest.stats import Recorder
+from ingest.transforms.conditions import Condition
+from ingest.transforms.measures import TokensAndRows
 from ingest.transforms.steps import Select
-
-EVERYTHING = range(ENDLESS)
 
 
 @dataclass(frozen=True)
 class SourceNode(Node):
-    source: Source
-    workers: Workers
-    policy: ErrorPolicy = field(default_factory=ErrorPolicy)
+    selection: Selection
+    policy: ErrorPolicy
     names: Names = None
-    rows: range = EVERYTHING
-    """The rows, in file order, that are shuffled."""
     shuffle: Shuffle | None = None
     span: range = EVERYTHING
     """The positions that `take` and `skip` leave."""
@@ -45,6 +46,18 @@ class SourceNode(Node):
 
     children = ()
     layout_name = "source"
+
+    @classmethod
+    def of(cls, source: Source, workers: Workers, policy: ErrorPolicy | None = None) -> "SourceNode":
+        return cls(Selection(source, workers), policy or ErrorPolicy())
+
+    @property
+    def source(self) -> Source:
+        return self.selection.source
+
+    @property
+    def workers(self) -> Workers:
+        return self.selection.workers
 
     @functools.cached_property
     def traits(self) -> Traits:
@@ -59,12 +72,12 @@ class SourceNode(Node):
 
     def describe(self, order_only: bool) -> str:
         words = ["source"] if order_only else [self.source.describe(), *[Select(self.names).name if self.names else ""]]
-        words += describe_span(self.rows)
+        words += self.selection.describe(order_only)
         if self.shuffle is not None:
             seed, size = self.shuffle.seed, self.shuffle.buffer
             buffer = f"{size}B" if size % 2**20 else f"{size >> 20}MiB"
             words.append("shuffle" if order_only else f"shuffle(seed={seed}, buffer='{buffer}')")
-        steps = [each.step.name for each in self.steps if each.step.drops_rows or not order_only]
+        steps = [each.step.described(order_only) for each in self.steps]
         return ".".join(filter(None, [*words, *describe_span(self.span), *steps]))
 
     def leaves(self) -> Iterator["SourceNode"]:
@@ -74,14 +87,13 @@ class SourceNode(Node):
         if self.shuffle is not None and self.shuffle not in self.checked_shuffles:
             self.checked_shuffles.add(self.shuffle)
             _warn_of_local_mixing(self._blocks(run), self.shuffle.buffer)
-        yield from read(run, self._request(epoch, wanted))
+        yield from read(run, self._request(run, epoch, wanted))
 
     def first_requests(self, run: Run, epoch: Epoch, wanted: Wanted = EVERY_POSITION) -> Iterator[Request]:
-        yield self._request(epoch, wanted)
+        yield self._request(run, epoch, wanted)
 
     def size(self, run: Run) -> int:
-        shuffled = part(range(self._blocks(run).total_rows), self.rows.start, self.rows.stop)
-        return len(part(shuffled, self.span.start, self.span.stop))
+        return len(part(range(self.selection.size(run)), self.span.start, self.span.stop))
 
     def period(self, run: Run) -> int:
         return self.size(run)
@@ -109,7 +121,42 @@ class SourceNode(Node):
     def shuffled(self, seed: int, buffer: int) -> Node:
         if self.shuffle is not None:
             raise UsageError("the stream is already shuffled, anew in each epoch; call shuffle once")
-        return replace(self, rows=self.span, span=EVERYTHING, shuffle=Shuffle(seed, buffer), first_passes=set())
+        return replace(self._with_span_selected(), shuffle=Shuffle(seed, buffer), first_passes=set())
+
+    def filtered(self, condition: Condition) -> Node | None:
+        if not self.is_countable:
+            return None
+        if (known := self.known_schema) is not None and not self.steps:
+            condition.columns(known.to_arrow())  # An expression that does not fit is refused now.
+        elif (names := self._selected_names) is not None:
+            with Run.begin(Recorder()) as run:
+                if (schema := self.source.schema(run.engine_factory(self.workers))) is not None:
+                    condition.columns(selected(schema, names).to_arrow())
+        node = self._with_span_selected()
+        return replace(node, selection=node.selection.then(condition))
+
+    @property
+    def is_filtered(self) -> bool:
+        return bool(self.selection.conditions)
+
+    @property
+    def is_countable(self) -> bool:
+        """Whether every epoch has the same rows, as the files hold them."""
+        has_functions = not all(isinstance(each.step, Select) for each in self.steps)
+        return not has_functions and (self.shuffle is None or self.span == EVERYTHING)
+
+    def token_sections(self, run: Run, epoch: Epoch | None, has_separator: bool) -> Sections:
+        """Where the tokens of a countable node are: in an epoch, or with none in file order."""
+        selection = self._with_span_selected().selection
+        rows, blocks = selection.rows(run), self._blocks(run)
+        measure = TokensAndRows(selection.conditions, self._selected_names)
+        if (key := (measure, selection.steps)) not in selection.counts:
+            order = Order(self.source, self._loaded_names(run), rows, None, (0,), 0)
+            selection.counts[key] = count(run, order, measure, self.workers, self.policy.skips)
+        tokens, filled_rows = selection.counts[key].T
+        counts = [selection.rows_per_block(run), tokens + has_separator * filled_rows]
+        rows = part(range(blocks.total_rows), rows.start, rows.stop)
+        return Sections.of(blocks, rows, self.shuffle if epoch else None, self._key(epoch or (0,)), counts)
 
     def sliced(self, start: int, stop: int) -> Node | None:
         if self.traits.sparse or any(each.step.whole_chunks for each in self.steps):
@@ -122,24 +169,45 @@ class SourceNode(Node):
     def _selected(self, schema: Schema | None) -> Schema | None:
         return schema if schema is None or self.names is None else selected(schema, self.names)
 
-    def _request(self, epoch: Epoch, wanted: Wanted) -> Request:
-        key = epoch_key(self.shuffle.seed if self.shuffle else 0, epoch)
-        order = Order(self.source, self.names, self.rows, self.shuffle, epoch, key)
+    def _with_span_selected(self) -> "SourceNode":
+        return replace(self, selection=self.selection.then(self.span), span=EVERYTHING)
+
+    @property
+    def _selected_names(self) -> Names:
+        """The columns that the last `select` leaves, in a node with no functions."""
+        last = self.steps[-1].step if self.steps else None
+        return last.names if isinstance(last, Select) else self.names
+
+    def _loaded_names(self, run: Run) -> Names:
+        """A filter's columns are decoded with the others, so that a row which it could not test is reported."""
+        if self.names is None or not self.selection.conditions:
+            return self.names
+        return tuple(dict.fromkeys([*self.names, *(self.selection.tested_names(run) or ())]))
+
+    def _key(self, epoch: Epoch) -> int:
+        return epoch_key(self.shuffle.seed if self.shuffle else 0, epoch)
+
+    def _request(self, run: Run, epoch: Epoch, wanted: Wanted) -> Request:
+        key, names, selection = self._key(epoch), self._loaded_names(run), self.selection
+        row_filter = selection.row_filter(run, must_count=self.shuffle is not None)
+        order = Order(self.source, names, selection.rows(run), self.shuffle, epoch, key, row_filter)
         wanted = moved(wanted, range(len(self.span)), self.span.start)
         steps = tuple(each.keyed(key) for each in self.steps)
+        if self.names is not None and names != self.names:
+            steps = ((self._own_columns, 0), *steps)
         return Request(order, wanted, self.span, steps, self.workers, self.policy)
 
-
-def describe_span(span: range) -> list[str]:
-    return [f"skip({span.start})"] * bool(span.start) + [f"take({len(span)})"] * (span.stop < ENDLESS)
+    @functools.cached_property
+    def _own_columns(self) -> Select:
+        return Select(self.names or ())
 
 
 def _warn_of_local_mixing(blocks: Blocks, buffer: int) -> None:
     if blocks.is_sequential.any():
         sizes = sums(blocks.sizes, blocks.first_of_file)[blocks.is_sequential]
-        if (count := np.count_nonzero(sizes)) < OPEN_FILES and sizes.sum() > 4 * buffer:
+        if (files := np.count_nonzero(sizes)) < OPEN_FILES and sizes.sum() > 4 * buffer:
             warnings.warn(
-                f"{count} compressed or transcoded files fill more than four shuffle windows. They can only be read "
+                f"{files} compressed or transcoded files fill more than four shuffle windows. They can only be read "
                 f"from start to end, so their rows mix only locally. Use {OPEN_FILES} or more shards, or plain files.",
                 IngestWarning,
                 stacklevel=1,

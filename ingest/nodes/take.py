@@ -1,13 +1,14 @@
 """The node of `take` and `skip`, where a source cannot do them itself."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ingest.nodes.node import Node, NumberedStep, Traits, Wrapper, fits_numbered
-from ingest.nodes.source import describe_span
+from ingest.errors import StateError
+from ingest.nodes.node import Node, NumberedStep, Traits, Wrapper
+from ingest.nodes.selection import describe_span
 from ingest.plan.positions import ENDLESS, Wanted, moved, part
-from ingest.plan.state import Cursor
+from ingest.plan.state import FINISHED, Cursor
 from ingest.runtime.chunk import After, Chunk
 from ingest.runtime.request import Epoch
 from ingest.runtime.run import Run
@@ -38,7 +39,14 @@ class Slice(Wrapper):
         return ".".join([self.child.describe(order_only), *describe_span(self.span)])
 
     def fits(self, cursor: Cursor) -> bool:
-        return fits_numbered(cursor, self.child)
+        is_pair = isinstance(cursor, list) and len(cursor) == 2 and isinstance(cursor[0], int)
+        return cursor is None or (is_pair and self.child.fits(cursor[1]))
+
+    def merged(self, cursors: Sequence[Cursor]) -> Cursor:
+        if FINISHED in cursors and self.span.stop < ENDLESS:
+            raise StateError("some ranks had finished their take(n), so it is not known which rows those had received")
+        inner = self.child.merged([each if each in (None, FINISHED) else each[1] for each in cursors])
+        return [max((each[0] for each in cursors if isinstance(each, list)), default=0), inner]
 
     def with_step(self, numbered: NumberedStep) -> Node | None:
         step = numbered.step

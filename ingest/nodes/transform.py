@@ -4,19 +4,24 @@ import functools
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ingest.engine.pipeline import Submitted, in_order
+from ingest.engine.protocol import Engine
 from ingest.nodes.batch import open_in_chunks_of
 from ingest.nodes.endless import EmptyPassGuard
+from ingest.nodes.fetch import Fetched, fetch_by_head, not_found
 from ingest.nodes.node import Node, NumberedStep, Traits, Wrapper
 from ingest.nodes.shard import check_may_advance_unevenly
 from ingest.plan.hashing import derive, epoch_key
-from ingest.plan.state import Cursor
+from ingest.plan.places import Place, seed_of
+from ingest.plan.positions import Wanted
+from ingest.plan.state import FINISHED, Cursor
 from ingest.runtime.budget import Budget
-from ingest.runtime.chunk import After, Chunk
+from ingest.runtime.chunk import After, Chunk, PlaceOf, concatenated
 from ingest.runtime.estimate import SizeEstimate
 from ingest.runtime.request import Epoch
 from ingest.runtime.run import Run
@@ -36,23 +41,27 @@ def transformed(node: Node, numbered: NumberedStep) -> Node:
 
 @dataclass(frozen=True)
 class Transformed(Wrapper):
-    """Sends each chunk back to the workers. Rows have no positions here, so `rng` is seeded by a row's cursor."""
+    """Sends each chunk back to the workers. An element's place seeds its `rng` or, where the child's traits do not
+    say so, the rank and the element's cursor do. Those two are then put in front of its place, for `fetch`."""
 
     steps: tuple[NumberedStep, ...]
 
     @functools.cached_property
     def traits(self) -> Traits:
         traits, drops = self.child.traits, any(each.step.drops_rows for each in self.steps)
+        # What a function of whole chunks gives for one row can be made again only if its neighbours have no bearing.
+        is_row_wise = not self._regroups or (self._seeds_by_place and not self._takes_rng)
         return replace(
             traits,
-            addressable=False,
+            addressable=traits.addressable and self._seeds_by_place and not self._regroups,
+            locatable=traits.locatable and is_row_wise,
             sparse=traits.sparse or drops,
             uneven=traits.uneven or drops,
             filters=traits.filters or drops,
         )
 
     def describe(self, order_only: bool) -> str:
-        names = [each.step.name for each in self.steps if each.step.drops_rows or not order_only]
+        names = filter(None, (each.step.described(order_only) for each in self.steps))
         return ".".join([self.child.describe(order_only), *names, *["map_batches"] * (order_only and self._regroups)])
 
     def layout(self) -> str:
@@ -61,29 +70,51 @@ class Transformed(Wrapper):
         return f"map_batches({layout})" if self._regroups else layout
 
     def fits(self, cursor: Cursor) -> bool:
+        if self.traits.addressable:
+            return Node.fits(self, cursor)
         if cursor is None or not self._regroups:
             return self.child.fits(cursor)
         return isinstance(cursor, list) and len(cursor) == 4 and all(map(self.child.fits, cursor[:2]))
 
+    def merged(self, cursors: Sequence[Cursor]) -> Cursor:
+        here = self.child.merged([each if each == FINISHED else self.child_cursor(each) for each in cursors])
+        return [here, here, 0, self._world_size] if self._regroups else here
+
     def schema(self, run: Run) -> Schema | None:
         return functools.reduce(lambda schema, each: each.step.schema(schema), self.steps, self.child.schema(run))
 
-    def with_step(self, numbered: NumberedStep) -> Node:
+    def with_step(self, numbered: NumberedStep) -> Node | None:
+        if self.traits.addressable and numbered.step.whole_chunks:
+            return None  # It would lose its positions, which a node above may need.
         return replace(self, steps=(*self.steps, numbered))
 
+    def size(self, run: Run) -> int:
+        return self.child.size(run)
+
     def length(self, run: Run, cursor: Cursor = None) -> int:
+        if self.traits.addressable:
+            return Node.length(self, run, cursor)
         return self.child.length(run, self.child_cursor(cursor))
 
     def child_cursor(self, cursor: Cursor) -> Cursor:
         return cursor[0] if cursor and self._regroups else cursor
 
+    def read(self, run: Run, epoch: Epoch, wanted: Wanted) -> Iterator[Chunk]:
+        guard = EmptyPassGuard(replace(run, needs_places=self._takes_rng))
+        return self._made(guard, epoch, self._pieces(self.child.read_with_places(guard.run, epoch, wanted)))
+
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
-        guard = EmptyPassGuard(run)
+        if self.traits.addressable:
+            # Its places must be the positions that `read` is given, whatever the child's own would be.
+            yield from Node.open(self, run, epoch, cursor)
+            return
+        needs_places = run.needs_places or (self._takes_rng and self._seeds_by_place)
+        guard = EmptyPassGuard(replace(run, needs_places=needs_places))
         if not self._regroups:
             yield from self._made(guard, epoch, self._pieces(self.child.open(guard.run, epoch, cursor)))
             return
         # The function must see a whole chunk again after a resume, so the cursor also says where that began.
-        world_size = self.traits.shard.world_size if self.traits.shard else 1
+        world_size = self._world_size
         here, start, used, saved_world_size = cursor or (None, None, 0, world_size)
         start, used = (start, used) if saved_world_size == world_size else (here, 0)
         chunks = open_in_chunks_of(_WHOLE_CHUNK_ROWS, self.child, guard.run, epoch, start)
@@ -92,9 +123,71 @@ class Transformed(Wrapper):
                 yield chunk.with_after(_after(chunk.after, start, world_size)).cut(used, chunk.slots)
             start, used = chunk.after(chunk.slots), 0
 
+    def fetch(self, run: Run, epoch: Epoch, places: Sequence[Place]) -> Fetched:
+        if self.traits.addressable:
+            return self.fetch_positions(run, epoch, places)
+        if self._adds_seeds_to_places:
+            return fetch_by_head(places, functools.partial(self._fetch_of_rank, run, epoch), self.traits.batched)
+        return self._made_again(run, epoch, places, list(map(seed_of, places)), self._rank)
+
+    def has_place(self, place: Place) -> bool:
+        return self.traits.addressable or self.child.has_place(place[2:] if self._adds_seeds_to_places else place)
+
+    def _fetch_of_rank(self, run: Run, epoch: Epoch, rank: int, places: list[Place]) -> Fetched:
+        return self._made_again(run, epoch, [place[1:] for place in places], [place[0] for place in places], rank)
+
+    def _made_again(self, run: Run, epoch: Epoch, places: Sequence[Place], seeds: list[int], rank: int) -> Fetched:
+        engine, batched = run.runtime.engine(next(self.leaves()).workers), self.traits.batched
+        steps, fetched, about = (
+            self._keyed_steps(engine, epoch, rank),
+            self.child.fetch(run, epoch, places),
+            self.describe(False),
+        )
+        size = 1 if batched else min(each.step.task_rows for each in self.steps)
+        pieces = (
+            (fetched[start] if batched else fetched[0][start : start + size], np.array(seeds[start : start + size]))
+            for start in range(0, len(places), size)
+        )
+        tasks = (
+            Submitted(engine.submit(_on_batch if batched else _on_rows, steps, *each, about=about), 0, len(each[1]))
+            for each in pieces
+        )
+        made = []
+        for task in in_order(engine, tasks):
+            done: Outcome = task.job.result()
+            if done.failure is not None:
+                raise done.failure.error
+            if done.sources is not None and len(done.sources) < task.note:
+                raise not_found()
+            made.append(done.rows)
+        return made if batched else [concatenated(made)]
+
     @property
     def _regroups(self) -> bool:
-        return not self.traits.batched and any(each.step.whole_chunks for each in self.steps)
+        return not self.child.traits.batched and any(each.step.whole_chunks for each in self.steps)
+
+    @property
+    def _takes_rng(self) -> bool:
+        return any(each.step.takes_rng for each in self.steps)
+
+    @property
+    def _seeds_by_place(self) -> bool:
+        return self.child.traits.seeds_by_place and self.child.traits.locatable
+
+    @property
+    def _adds_seeds_to_places(self) -> bool:
+        return self._takes_rng and not self._seeds_by_place
+
+    @property
+    def _rank(self) -> int:
+        return self.traits.shard.rank if self.traits.shard and not self._seeds_by_place else 0
+
+    @property
+    def _world_size(self) -> int:
+        return self.traits.shard.world_size if self.traits.shard else 1
+
+    def _keyed_steps(self, engine: Engine, epoch: Epoch, rank: int) -> Any:
+        return engine.share([each.keyed(function_key(self, epoch, rank)) for each in self.steps])
 
     def _pieces(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         most = min(each.step.task_rows for each in self.steps)
@@ -103,28 +196,28 @@ class Transformed(Wrapper):
                 yield chunk.cut(start, min(start + most, chunk.slots))
 
     def _made(self, guard: EmptyPassGuard, epoch: Epoch, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-        run, leaves, batched = guard.run, list(self.leaves()), self.traits.batched
-        engine = run.runtime.engine(leaves[0].workers)
-        key = epoch_key(next((leaf.shuffle.seed for leaf in leaves if leaf.shuffle), 0), epoch)
-        key = derive(key, self.traits.shard.rank if self.traits.shard else 0)
-        steps = engine.share([each.keyed(key) for each in self.steps])
+        run, batched = guard.run, self.traits.batched
+        engine = run.runtime.engine(next(self.leaves()).workers)
+        steps = self._keyed_steps(engine, epoch, self._rank)
         sizes, about = SizeEstimate(any(each.step.makes_values for each in self.steps)), self.describe(order_only=False)
 
-        def submitting() -> Iterator[Submitted[tuple[int, Numbers | None, After]]]:
+        def submitting() -> Iterator[Submitted[tuple[int, Numbers | None, After, PlaceOf | None]]]:
             for chunk in chunks:
-                chunk = self._without_gaps(chunk)
-                rows = chunk.rows
-                job = engine.submit(_on_batch if batched else _on_rows, steps, rows, self._places(chunk), about=about)
+                # After a filter, empty slots depend on how the rows were cut, so a cursor within a chunk counts rows.
+                chunk = chunk.without_gaps() if self._regroups and not self.child.traits.in_lockstep else chunk
+                rows, place, seeds = chunk.rows, chunk.place, np.zeros(1 if batched else chunk.size, np.int64)
+                if self._takes_rng:
+                    seeds = seeds_of(chunk, batched, self._seeds_by_place)
+                if place is not None and self._adds_seeds_to_places:
+                    place = _with_seed(place, self._rank, seeds, chunk.kept)
+                job = engine.submit(_on_batch if batched else _on_rows, steps, rows, seeds, about=about)
                 size = rows.get_total_buffer_size() * rows.num_rows / max(chunk.whole.num_rows, 1)
-                yield Submitted(
-                    job,
-                    sizes.task_bytes(chunk.slots, size / max(chunk.slots, 1)),
-                    (chunk.slots, chunk.kept, chunk.after),
-                )
+                note = chunk.slots, chunk.kept, chunk.after, place
+                yield Submitted(job, sizes.task_bytes(chunk.slots, size / max(chunk.slots, 1)), note)
 
         for task in in_order(engine, submitting(), Budget.of(engine, 0, run.share).bytes):
             with waiting():
-                done, (slots, kept, after) = task.job.result(), task.note
+                done, (slots, kept, after, place) = task.job.result(), task.note
             del task
             sizes.note(done.rows, slots)
             for stage, seconds in done.seconds.items():
@@ -138,24 +231,29 @@ class Transformed(Wrapper):
                     slots = done.failed_row if kept is None else int(kept[done.failed_row])
                 kept = kept if done.sources is None else done.sources if kept is None else kept[done.sources]
                 if slots:
-                    yield Chunk(done.rows, 0, done.rows.num_rows, slots, kept, after)
+                    yield Chunk(done.rows, 0, done.rows.num_rows, slots, kept, after, place)
             elif done.sources is None:
-                yield Chunk.of_element(done.rows, after)
+                yield Chunk.of_element(done.rows, after, place)
             if done.failure is not None:
                 raise done.failure.error
 
-    def _without_gaps(self, chunk: Chunk) -> Chunk:
-        """After a filter, empty slots depend on how the rows were cut, so a cursor within a chunk counts rows."""
-        kept, after = chunk.kept, chunk.after
-        if kept is None or not self._regroups or self.child.traits.in_lockstep:
-            return chunk
-        return Chunk.of_rows(chunk.rows, lambda rows: after(int(kept[rows - 1]) + 1 if rows else 0))
 
-    def _places(self, chunk: Chunk) -> Numbers:
-        count = 1 if self.traits.batched else chunk.size
-        if not any(each.step.takes_rng for each in self.steps):
-            return np.zeros(count, np.int64)
-        return np.array([_hashed(chunk.after(chunk.slots_through(row + 1))) >> 1 for row in range(count)], np.int64)
+def function_key(node: Node, epoch: Epoch, rank: int) -> int:
+    """The key of the functions that run above a node's sources, not in them."""
+    return derive(epoch_key(next((leaf.shuffle.seed for leaf in node.leaves() if leaf.shuffle), 0), epoch), rank)
+
+
+def seeds_of(chunk: Chunk, batched: bool, by_place: bool) -> Numbers:
+    """A number for each element, from its place or else from the cursor after it."""
+    slots = [0] if batched else chunk.filled.tolist()
+    if by_place:
+        assert chunk.place is not None
+        return np.array([seed_of(chunk.place(slot)) for slot in slots], np.int64)
+    return np.array([_hashed(chunk.after(slot + 1)) >> 1 for slot in slots], np.int64)
+
+
+def _with_seed(place: PlaceOf, rank: int, seeds: Numbers, kept: Numbers | None) -> PlaceOf:
+    return lambda slot: (rank, int(seeds[slot if kept is None else kept.searchsorted(slot)]), *place(slot))
 
 
 def _after(inner: After, start: Cursor, world_size: int) -> After:
@@ -163,6 +261,10 @@ def _after(inner: After, start: Cursor, world_size: int) -> After:
 
 
 def _hashed(cursor: Cursor) -> int:
+    if isinstance(cursor, dict):
+        return _hashed(
+            cursor.get("count") or cursor.get("step")
+        )  # The rest of these cursors is large, and adds nothing.
     return derive(1, *map(_hashed, cursor)) if isinstance(cursor, list) else derive(0, cursor or 0)
 
 

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,12 +52,12 @@ class Blocks:
         return first + index, row - (int(ends[index - 1]) if index else 0)
 
 
-def sums(values: NDArray[np.uint32], bounds: NDArray[np.int64]) -> NDArray[np.int64]:
+def sums(values: NDArray[Any], bounds: NDArray[np.int64]) -> NDArray[np.int64]:
     """The sum of `values` between each two neighbouring bounds."""
     return np.diff(totals_before(values)[bounds])
 
 
-def totals_before(values: NDArray[np.uint32]) -> NDArray[np.int64]:
+def totals_before(values: NDArray[Any]) -> NDArray[np.int64]:
     """The sum of the values before each, and then of all."""
     totals = np.zeros(len(values) + 1, np.int64)
     totals[1:] = values

@@ -60,6 +60,19 @@ def window_in_file_order(blocks: Blocks, position: int, most_bytes: int) -> Wind
     return WindowPlan(np.arange(first, stop), range(start, start + int(blocks.rows[first:stop].sum())))
 
 
+def narrowed(plan: WindowPlan, blocks: Blocks, positions: NDArray[np.int64]) -> tuple[WindowPlan, NDArray[np.int64]]:
+    """A shuffled window with only the blocks that hold `positions`, and a permutation that is right for those."""
+    assert plan.key is not None
+    wanted = positions - plan.positions.start
+    rows = permutation(plan.key, len(plan.positions))[wanted] + plan.unused
+    first_rows = totals_before(blocks.rows[plan.blocks])
+    holders = first_rows.searchsorted(rows, "right") - 1
+    needed, holder_among_needed = np.unique(holders, return_inverse=True)
+    picks = np.zeros(len(plan.positions), np.int64)
+    picks[wanted] = rows - first_rows[holders] + totals_before(blocks.rows[plan.blocks[needed]])[holder_among_needed]
+    return WindowPlan(plan.blocks[needed], plan.positions), picks
+
+
 def plan_epoch(blocks: Blocks, rows: range, key: int, buffer: int) -> Epoch:
     """The order of `rows`, which are counted in file order and must be one or more."""
     (first, unused), (last, last_row) = blocks.find_row(rows[0]), blocks.find_row(rows[-1])

@@ -19,6 +19,28 @@ def all_from(first: int) -> Wanted:
     return lambda start: range(max(start, first), ENDLESS)
 
 
+def only(positions: NDArray[np.int64]) -> Wanted:
+    return lambda start: positions[positions.searchsorted(start) :]
+
+
+def listed(wanted: Wanted, span: range) -> NDArray[np.int64]:
+    """All of `wanted` that lie in `span`."""
+    found, start = [np.arange(0)], span.start
+    while len(positions := below(wanted(start), span.stop)):
+        found.append(as_array(positions))
+        start = int(positions[-1]) + 1
+    return np.concatenate(found)
+
+
+def first_of(wanted: Wanted, start: int, count: int) -> Positions:
+    """The first `count` of `wanted` from `start` on."""
+    positions = wanted(start)[:count]
+    parts = [positions]
+    while count := count - len(parts[-1]):
+        parts.append(wanted(int(parts[-1][-1]) + 1)[:count])
+    return positions if len(parts) == 1 else np.concatenate(list(map(as_array, parts)))
+
+
 def below(positions: Positions, stop: int) -> Positions:
     if isinstance(positions, range):
         return range(positions.start, min(positions.stop, stop), positions.step)

@@ -1,6 +1,6 @@
 """What flows between the nodes of a chain."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from ingest.elements.loose import joined_batches
 from ingest.errors import SchemaError
+from ingest.plan.places import Place
+from ingest.plan.positions import Positions, Wanted, first_of
 from ingest.plan.state import Cursor
 from ingest.schema.arrays import TOO_LARGE
 
@@ -16,6 +18,12 @@ MOST_BATCHES_SHARING_MEMORY = 8
 
 After = Callable[[int], Cursor]
 """Gives the cursor once that many slots of a chunk are received. It outlives the chunk, so it must not refer to it."""
+
+
+PlaceOf = Callable[[int], Place]
+"""Gives the place of the element in a slot. It too outlives the chunk."""
+
+_NO_ROWS = pa.record_batch([], names=[])
 
 
 def _no_cursor(slots: int) -> Cursor:
@@ -38,18 +46,29 @@ class Chunk:
     kept: NDArray[np.int64] | None = None
     """The slot of each row, where some slots are empty."""
     after: After = _no_cursor
+    place: PlaceOf | None = None
+    """Only where the run `needs_places`."""
 
     @classmethod
-    def of_rows(cls, rows: pa.RecordBatch, after: After = _no_cursor) -> "Chunk":
-        return cls(rows, 0, rows.num_rows, rows.num_rows, None, after)
+    def nothing(cls) -> "Chunk":
+        return cls(_NO_ROWS, 0, 0, 0)
 
     @classmethod
-    def of_element(cls, rows: pa.RecordBatch, after: After) -> "Chunk":
-        return cls(rows, 0, rows.num_rows, 1, None, after)
+    def of_rows(cls, rows: pa.RecordBatch, after: After = _no_cursor, place: PlaceOf | None = None) -> "Chunk":
+        return cls(rows, 0, rows.num_rows, rows.num_rows, None, after, place)
+
+    @classmethod
+    def of_element(cls, rows: pa.RecordBatch, after: After = _no_cursor, place: PlaceOf | None = None) -> "Chunk":
+        return cls(rows, 0, rows.num_rows, 1, None, after, place)
 
     @property
     def rows(self) -> pa.RecordBatch:
         return self.whole if self.size == self.whole.num_rows else self.whole.slice(self.first, self.size)
+
+    @property
+    def filled(self) -> NDArray[np.int64]:
+        """The slot of each row, before `batch`."""
+        return np.arange(self.size) if self.kept is None else self.kept
 
     def slots_through(self, rows: int) -> int:
         """How many slots the first `rows` rows take."""
@@ -63,27 +82,60 @@ class Chunk:
         if self.kept is not None:
             first, last = np.searchsorted(self.kept, (start, stop)).tolist()
             kept = self.kept[first:last] - start
-        return Chunk(self.whole, self.first + first, last - first, stop - start, kept, lambda n: after(start + n))
+        cut = Chunk(self.whole, self.first + first, last - first, stop - start, kept, lambda n: after(start + n))
+        if (place := self.place) is not None:
+            cut.place = lambda slot: place(start + slot)
+        return cut
+
+    def without_gaps(self) -> "Chunk":
+        """The same rows, with a slot for each and no empty ones."""
+        if (kept := self.kept) is None:
+            return self
+        after, place = self.after, self.place
+        dense = Chunk(
+            self.whole, self.first, self.size, self.size, None, lambda n: after(int(kept[n - 1]) + 1 if n else 0)
+        )
+        if place is not None:
+            dense.place = lambda row: place(int(kept[row]))
+        return dense
 
     def cut_rows(self, start: int, stop: int) -> "Chunk":
         return self.cut(self.slots_through(start), self.slots_through(stop))
 
     def compacted(self) -> "Chunk":
         """The same rows in memory of their own, so that keeping them does not keep the rest of `whole`."""
-        return Chunk(pa.concat_batches([self.rows]), 0, self.size, self.slots, self.kept, self.after)
+        return Chunk(pa.concat_batches([self.rows]), 0, self.size, self.slots, self.kept, self.after, self.place)
 
     def with_after(self, after: After) -> "Chunk":
-        return Chunk(self.whole, self.first, self.size, self.slots, self.kept, after)
+        return Chunk(self.whole, self.first, self.size, self.slots, self.kept, after, self.place)
 
-    def numbered(self, number: int) -> "Chunk":
-        """The same, with a number in front of its cursors."""
-        after = self.after
-        return self.with_after(lambda slots: [number, after(slots)])
+    def at_positions(self, positions: Positions) -> "Chunk":
+        """The same, with the positions of its slots as their places."""
+        return Chunk(
+            self.whole, self.first, self.size, self.slots, self.kept, self.after, lambda n: (int(positions[n]),)
+        )
+
+    def numbered(self, number: int, more: Sequence[Cursor]) -> "Chunk":
+        """The same, with a number in front of its cursors and places, and `more` after its cursors."""
+        after, place = self.after, self.place
+        numbered = self.with_after(lambda slots: [number, after(slots), *more])
+        if place is not None:
+            numbered.place = lambda slot: (number, *place(slot))
+        return numbered
 
     def end(self) -> After:
         """The `after` of an element that ends where this chunk does."""
         after, slots = self.after, self.slots
         return lambda _: after(slots)
+
+
+def with_places(chunks: Iterator[Chunk], wanted: Wanted) -> Iterator[Chunk]:
+    """The chunks that `Node.read` gives for `wanted`, with their positions as places."""
+    start = 0
+    for chunk in chunks:
+        positions = first_of(wanted, start, chunk.slots)
+        start = int(positions[-1]) + 1
+        yield chunk.at_positions(positions)
 
 
 def concatenated(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:

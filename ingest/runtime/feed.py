@@ -155,7 +155,7 @@ class Feed:
         self._windows_opened += 1
         self.has_last_window = not self._windows.has_more(self._wanted)
         if window.positions:
-            row_bytes = self._cutter.decoder.row_bytes(window.size / len(window.positions))
+            row_bytes = self._cutter.decoder.row_bytes(window.bytes_per_row)
             usual_tasks = len(window.positions) // task_rows([], row_bytes, self._cutter.decoder.columns)
             self._tasks = self._cutter.tasks(window, merged(self._engine, usual_tasks))
             self._window, self._latest = window, window.positions

@@ -4,23 +4,28 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Generator, Iterable
+from dataclasses import replace
 
+from ingest.plan.positions import ENDLESS, part
+from ingest.plan.totals import Sections, within
 from ingest.runtime.budget import Budget
 from ingest.runtime.chunk import Chunk
 from ingest.runtime.estimate import SizeEstimate
 from ingest.runtime.feed import Feed, Preload
-from ingest.runtime.request import Request
+from ingest.runtime.filtered import FilteredWindows, RowTest
+from ingest.runtime.request import Order, Request
 from ingest.runtime.run import Run
 from ingest.runtime.tasks import Decoded, Recipe, TaskCutter
 from ingest.runtime.timing import waiting
 from ingest.runtime.windows import PlannedWindows, ScannedWindows, Windows
+from ingest.runtime.workers import Workers
 
 
 def read(run: Run, request: Request) -> Generator[Chunk, None, None]:
     """The scheduler works ahead on the request. This only waits for its results, and deals with their bad rows."""
     if not len(request.wanted(0)):
         return
-    runtime, order, upcoming = run.runtime, request.order, run.upcoming
+    runtime, order, upcoming = run.runtime, request.order, None if run.is_scattered else run.upcoming
     engine, scheduler = runtime.engine(request.workers), runtime.scheduler()
     decoder = order.source.row_decoder(lambda: engine, order.names)
     steps = tuple(step for step, _ in request.steps)
@@ -95,14 +100,34 @@ def _budget(run: Run, request: Request) -> Budget:
 
 def _windows(run: Run, request: Request) -> Windows:
     order, engine = request.order, run.runtime.engine(request.workers)
+    if (row_filter := order.row_filter) is None:
+        # A function of whole chunks must see the rows round the wanted ones too.
+        is_scattered = run.is_scattered and not any(step.whole_chunks for step, _ in request.steps)
+        return _unfiltered_windows(run, request.workers, order, is_scattered)
+    # In file order the positions are the rows' own numbers. A shuffle has already picked its rows.
+    rows, sections = order.rows if order.shuffle is None else range(ENDLESS), None
+    if row_filter.counts is not None:
+        blocks = run.blocks(order.source, request.workers)
+        shuffled = part(range(blocks.total_rows), order.rows.start, order.rows.stop)
+        all_rows = blocks.rows if order.shuffle is None else within(blocks.rows, shuffled)
+        sections = Sections.of(blocks, shuffled, order.shuffle, order.key, [all_rows, row_filter.counts])
+        rows = part(sections.whole.rows, rows.start, rows.stop)
+    inner = order if order.shuffle is not None else replace(order, rows=range(ENDLESS))
+    test = RowTest(order.source.row_decoder(lambda: engine, row_filter.names), row_filter.conditions)
+    return FilteredWindows(engine, _unfiltered_windows(run, request.workers, inner, False), test, rows, sections)
+
+
+def _unfiltered_windows(run: Run, workers: Workers, order: Order, is_scattered: bool) -> Windows:
+    engine = run.runtime.engine(workers)
     loader = order.source.loader(lambda: engine, order.names)
     if order.shuffle is None and order.source.known_blocks is None:
         return ScannedWindows(engine, loader)
-    return PlannedWindows(engine, loader, order, run.blocks(order.source, request.workers), run.runtime.tiny_sources)
+    blocks = run.blocks(order.source, workers)
+    return PlannedWindows(engine, loader, order, blocks, run.runtime.tiny_sources, is_scattered)
 
 
 def _preloaded(run: Run, request: Request) -> Windows | None:
-    if (started := run.runtime.preloads.pop(request.order, None)) is None:
+    if run.is_scattered or (started := run.runtime.preloads.pop(request.order, None)) is None:
         return None
     if started.first_position == request.wanted(0)[0] and not started.is_broken:
         return started.windows

@@ -29,8 +29,14 @@ class Run:
     """The part of the pass's memory budget that the sources below may use."""
     upcoming: Callable[[], Iterable[Request]] | None = None
     """Gives the requests that follow once the node's rows have ended: those of the next pass or epoch."""
-    passes_begun: dict[int, int] | None = None
-    """For each endless `repeat` that is open below, by its id, how many passes it has begun. See nodes/endless.py."""
+    deals_by_pass: bool = False
+    """Whether a `shard` below uses up each pass of a `repeat` before it begins the next, as the sources of a mix do."""
+    needs_places: bool = False
+    """Whether the chunks of `open` must say where their elements come from. See plan/places.py."""
+    is_scattered: bool = False
+    """Whether only a few rows are wanted, so that loading their blocks is cheaper than loading their windows."""
+    pass_counters: tuple[dict[int, int], ...] = ()
+    """Each endless `repeat` that is open below counts its passes in all of these, by its id. See nodes/endless.py."""
 
     @classmethod
     @contextlib.contextmanager

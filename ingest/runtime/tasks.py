@@ -58,7 +58,7 @@ class TaskCutter:
 
     def tasks(self, window: Window, most_merged: int) -> Iterator[Task]:
         steps = [step for step, _ in self.request.steps]
-        row_bytes = self.decoder.row_bytes(window.size / len(window.positions))
+        row_bytes = self.decoder.row_bytes(window.bytes_per_row)
         is_chunk_seen = any(step.whole_chunks for step in steps)
         cuts = self._fixed_cuts(window, steps, is_chunk_seen) if is_chunk_seen or not self.batch_size else []
         position, row_bytes = window.positions.start, row_bytes + self.decoder.default_bytes
@@ -100,13 +100,14 @@ class TaskCutter:
 
     def _fixed_cuts(self, window: Window, steps: Sequence[Step], is_chunk_seen: bool) -> list[int]:
         """Without `batch`, and in `map_batches`, users see where chunks end. So only the data may decide that."""
-        sections = [(len(window.positions), window.size)]
+        sections = [(len(window.positions), window.bytes_per_row)]
         if window.block_rows is not None and window.block_sizes is not None:
-            sections = list(zip(window.block_rows.tolist(), window.block_sizes.tolist(), strict=True))
+            per_row = window.block_sizes / np.maximum(window.block_rows, 1)
+            sections = list(zip(window.block_rows.tolist(), per_row.tolist(), strict=True))
         cuts, defaults = [window.positions.start], 0 if is_chunk_seen else self.decoder.default_bytes
-        for rows, size in sections:
+        for rows, bytes_per_row in sections:
             if rows:
-                each = task_rows(steps, self.decoder.row_bytes(size / rows) + defaults, self.decoder.columns)
+                each = task_rows(steps, self.decoder.row_bytes(bytes_per_row) + defaults, self.decoder.columns)
                 start, count = cuts[-1], -(-rows // each)
                 cuts += [start + rows * (number + 1) // count for number in range(count)]
         return cuts

@@ -19,8 +19,8 @@ from ingest.engine.pipeline import merged
 from ingest.engine.protocol import Engine, KeptOnWorker
 from ingest.plan.blocks import Blocks
 from ingest.plan.hashing import permutation
-from ingest.plan.order import WindowPlan, plan_epoch
-from ingest.plan.positions import Wanted, part
+from ingest.plan.order import WindowPlan, narrowed, plan_epoch
+from ingest.plan.positions import Wanted, listed, part
 from ingest.runtime.budget import Budget
 from ingest.runtime.request import Order
 from ingest.sources.source import Load, Loader
@@ -34,6 +34,8 @@ class Window:
     size: int
     """The sum of its blocks' sizes."""
     about: str
+    bytes_per_row: float
+    """What a row takes of its block's size, on average."""
     pieces: list[Future] = field(default_factory=list)
     block_rows: NDArray[Any] | None = None
     """In file order, the rows of each block. A shuffled window has none, since its blocks are mixed."""
@@ -80,7 +82,10 @@ class ScannedWindows(Windows):
         sizes = np.concatenate([tally.block_sizes for tally in scanned.tallies])
         positions = range(self._position, self._position + int(rows.sum()))
         self._position, url = positions.stop, scanned.tallies[0].file.url
-        return Window(positions, int(sizes.sum()), url, [scanned.job], rows, sizes, lines_before=scanned.line_shift)
+        size, lines = int(sizes.sum()), scanned.line_shift
+        return Window(
+            positions, size, url, size / max(len(positions), 1), [scanned.job], rows, sizes, lines_before=lines
+        )
 
     def load_ahead(self, wanted: Wanted, budget: Budget, room: int, fraction: float) -> None:
         self._scan.submit_ahead(min(budget.tasks, room // self._loader.piece_bytes))
@@ -107,7 +112,10 @@ TinySources = dict[Hashable, tuple[int, list[Future]]]
 class PlannedWindows(Windows):
     """The windows of a source whose blocks are known: in file order a few ahead, and when shuffled one ahead."""
 
-    def __init__(self, engine: Engine, loader: Loader, order: Order, blocks: Blocks, tiny: TinySources) -> None:
+    def __init__(
+        self, engine: Engine, loader: Loader, order: Order, blocks: Blocks, tiny: TinySources, is_scattered: bool
+    ) -> None:
+        self._is_scattered = is_scattered
         self._engine, self._loader, self._order, self._blocks, self._tiny = engine, loader, order, blocks, tiny
         self._rows = part(range(blocks.total_rows), order.rows.start, order.rows.stop)
         self._planned_to = 0
@@ -171,11 +179,15 @@ class PlannedWindows(Windows):
         else:
             plan = self._shuffled_window_at(position)
         self._planned_to, sizes = plan.positions.stop, blocks.sizes[plan.blocks]
-        window = Window(plan.positions, int(sizes.sum()), "", unused_rows=plan.unused)
+        window = Window(plan.positions, size := int(sizes.sum()), "", size / max(len(plan.positions), 1))
         if plan.key is None:
             window.block_rows, window.block_sizes = blocks.rows[plan.blocks], sizes
+        elif self._is_scattered and not self._is_whole_and_tiny(window, budget):
+            plan, window.permutation = narrowed(plan, blocks, listed(wanted, plan.positions))
+            window.size = int(blocks.sizes[plan.blocks].sum())
+        window.unused_rows = plan.unused
         most_merged = merged(self._engine, window.size // loader.piece_bytes)
-        loads = deque(loader.loads(plan.blocks, most_merged, plan.key is not None))
+        loads = deque(loader.loads(plan.blocks, most_merged, self._order.shuffle is not None))
         urls = list(dict.fromkeys(url for load in loads for url in load.urls)) or [self._order.source.describe()]
         window.about = ", ".join(urls[:3]) + (f" and {len(urls) - 3} more files" if len(urls) > 3 else "")
         epoch, pieces = self._tiny.get((self._order.source, self._order.names), (None, []))
@@ -184,8 +196,9 @@ class PlannedWindows(Windows):
         self._ahead.append(_Loading(window, loads, plan.key))
 
     def _is_whole_and_tiny(self, window: Window, budget: Budget) -> bool:
-        is_tiny = window.size <= min(self._loader.piece_bytes, budget.task_bytes)
-        return is_tiny and len(window.positions) == self._blocks.total_rows
+        is_whole = len(window.positions) == self._blocks.total_rows
+        whole_size = window.bytes_per_row * len(window.positions)
+        return is_whole and whole_size <= min(self._loader.piece_bytes, budget.task_bytes)
 
     def _submit(self, loading: _Loading, room: int, fraction: float) -> Future | None:
         """Submit a window's loads, up to `room` bytes of it. Returns the task that the next load has to wait for."""

@@ -43,7 +43,7 @@ def shaped_array(
     kind: pa.DataType, values: pa.Array, shape: Sequence[int], size: int, valid: pa.Buffer | None = None
 ) -> pa.Array:
     """`size` rows of `shape` from flat values, where `kind` is what `dtypes.shaped` gives."""
-    if isinstance(kind, pa.FixedShapeTensorType):
+    if shape and isinstance(kind, pa.FixedShapeTensorType):
         return kind.wrap_array(pa.Array.from_buffers(kind.storage_type, size, [valid], children=[values]))
     for depth in reversed(range(len(shape))):
         count, buffers = size * math.prod(shape[:depth]), [None if depth else valid]

@@ -24,6 +24,8 @@ from ingest.sources.index import Index
 from ingest.sources.path_columns import PathColumns
 from ingest.sources.source import Names, Seeds, Source
 
+_COUNTS_VERSION = 1
+
 
 class FileSource(Source):
     """`open_files` makes one. Streams read it by blocks, and conversion and the commands by extents."""
@@ -72,6 +74,24 @@ class FileSource(Source):
             format = self.path_columns.around(self.format)
             self._decoders[names] = Decoder(format, self.resolved(schema), self.is_inferred, names is None)
         return self._decoders[names]
+
+    def counts_key(self, engine: EngineFactory, names: Names) -> Any:
+        schema = self.schema(engine) if names is None else selected(self.schema(engine), names)
+        features = (
+            [f"{field.name!r} {field.type}" for field in schema.to_arrow()] if self.is_inferred else schema.to_yaml()
+        )
+        return [_COUNTS_VERSION, self.format.inference_key(), features]
+
+    def read_counts(self, files: range, key: Any) -> NDArray[np.int64] | None:
+        data = self.index.read("count", *self._counts_entry(files, key))
+        return None if data is None else np.frombuffer(data, "<i8")
+
+    def write_counts(self, files: range, key: Any, counts: NDArray[np.int64]) -> None:
+        self.index.write("count", *self._counts_entry(files, key), counts.astype("<i8").tobytes())
+
+    def _counts_entry(self, numbers: range, key: Any) -> tuple[Sequence[storage.File], Any]:
+        files = self.files[numbers.start : numbers.stop]
+        return files, [key, [file.name for file in files]]  # Partition columns come from the relative names.
 
     def row_decoder(self, engine: EngineFactory, names: Names) -> "FileRowDecoder":
         return FileRowDecoder(self.reader, self.decoder(engine, names))

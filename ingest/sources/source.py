@@ -135,6 +135,17 @@ class Source(ABC):
         """Whether its blocks count damaged records among their rows."""
         return False
 
+    def counts_key(self, engine: EngineFactory, names: Names) -> Any:
+        """JSON data for all that decides the values of these columns, besides the files."""
+        return None
+
+    def read_counts(self, files: range, key: Any) -> NDArray[np.int64] | None:
+        """What `write_counts` has kept for the files of these numbers."""
+        return None
+
+    def write_counts(self, files: range, key: Any, counts: NDArray[np.int64]) -> None:  # noqa: B027
+        """Keep what a counted step has found, for later runs. A source with no index keeps nothing."""
+
     @abstractmethod
     def loader(self, engine: EngineFactory, names: Names) -> Loader: ...
 

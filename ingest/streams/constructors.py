@@ -1,20 +1,14 @@
 """The functions that start a stream."""
 
 import os
-from collections.abc import Sequence
 from typing import Any
 
 from ingest import storage
-from ingest.arguments import whole_number
-from ingest.errors import UsageError
 from ingest.limits import Limits
-from ingest.nodes.mix import Mix
 from ingest.nodes.source import SourceNode
-from ingest.runtime.run import Run
 from ingest.runtime.workers import Workers
 from ingest.sources.error_policy import ErrorPolicy
 from ingest.sources.open_files import open_files
-from ingest.stats import Recorder
 from ingest.streams.stream import Stream
 
 
@@ -66,18 +60,4 @@ def stream(
         origin=origin,
         allows_damage=policy.skips,
     )
-    return Stream(SourceNode(source, chosen, policy))
-
-
-def mix(streams: Sequence[Stream], weights: Sequence[float] | None = None, seed: int = 0) -> Stream:
-    """Draw each row from one of `streams`, in proportion to `weights` (by default equal), until one of them ends.
-
-    The streams need equal schemas. Shuffle and repeat them before, and shard and batch the mix afterwards.
-    """
-    if not isinstance(streams, Sequence) or not streams or not all(isinstance(each, Stream) for each in streams):
-        raise UsageError("mix takes a list of one or more streams")
-    seed = whole_number("seed", seed, -(2**63), 2**64 - 1) % 2**64
-    node = Mix.of([each._node for each in streams], [1] * len(streams) if weights is None else list(weights), seed)
-    with Run.begin(Recorder()) as run:
-        node.check_schemas(run, "mix")
-    return Stream(node, *streams)
+    return Stream(SourceNode.of(source, chosen, policy))

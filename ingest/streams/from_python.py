@@ -28,7 +28,7 @@ def from_tensor_slices(nested: Any, *, engine: str = "auto", workers: int | None
         rows = settled_batch(batch_of_rows(nested))
     else:
         rows = batch_of_columns(nested, "the parts of from_tensor_slices", copy=False)
-    return Stream(SourceNode(MemorySource(rows), Workers(engine, workers)))
+    return Stream(SourceNode.of(MemorySource(rows), Workers(engine, workers)))
 
 
 def from_generator(

@@ -23,6 +23,7 @@ from ingest.outputs.deliveries import Delivery, Output
 from ingest.plan.positions import ENDLESS
 from ingest.runtime.read import preload
 from ingest.runtime.ready import made_ahead
+from ingest.runtime.request import Request
 from ingest.runtime.run import Run
 from ingest.runtime.runtime import Runtime
 from ingest.runtime.timing import timed
@@ -146,7 +147,7 @@ class PassIterator:
         self._output = output = self._output.for_pass(node.traits)
         self._run = run = Run(self._iterators.runtime_for(progress.epoch, self._recorder))
         if self._is_loop and (self._iterators.has_finished_a_pass or not _reads_a_part(node)):
-            self._run = run = replace(run, upcoming=functools.partial(node.first_requests, run, (progress.epoch + 1,)))
+            self._run = run = replace(run, upcoming=functools.partial(_first_windows, node, run, progress.epoch + 1))
         # A `prefetch` at the end of the chain needs no thread of its own: it sets the size of the queue below.
         prefetch = node if isinstance(node, Prefetched) else None
         if prefetch is not None:
@@ -202,6 +203,12 @@ class PassIterator:
                 break
         for leaf in leaves:
             leaf.first_passes.add(chain)
+
+
+def _first_windows(node: Node, run: Run, epoch: int) -> Iterator[Request]:
+    """What is worth loading ahead of an epoch. In file order the first batch needs only one block, so that waits."""
+    if any(leaf.shuffle for leaf in node.leaves()):
+        yield from node.first_requests(run, (epoch,))
 
 
 def _reads_a_part(node: Node) -> bool:

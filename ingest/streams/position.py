@@ -74,6 +74,8 @@ class Position:
         """The `ahead` of the passes to come."""
         self.epoch_offset = 0
         """What is added to the argument of `set_epoch`, so that it counts on from a loaded position."""
+        self.loaded_as: list[int] | None = None
+        """The rank and the world size for which the loaded cursor holds, if it fits no other."""
         self._loaded: Pass | None = None
         self._asked: int | None = None
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ingest.errors import StateError
+from ingest.plan.state import merge
 from ingest.streams.groups import torch_distributed
 
 
@@ -25,4 +26,4 @@ def own_state(state: Any, rank: list[int] | None) -> Any:
     states = state["ranks"]
     if not isinstance(states, list) or not states or not all(isinstance(each, Mapping) for each in states):
         raise StateError("the state is damaged: it is not what state_dict() returned")
-    return next((each for each in states if each.get("rank") == rank), states[0])
+    return next((each for each in states if each.get("rank") == rank), None) or merge(states)

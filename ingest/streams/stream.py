@@ -6,28 +6,34 @@ import itertools
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Never, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Never, Self, TypeVar
 
 import pyarrow as pa
 
 from ingest import native, storage
 from ingest.arguments import byte_size, whole_number
+from ingest.elements.packs import Packing
 from ingest.elements.padding import Padding
 from ingest.elements.uniform import with_schema
 from ingest.errors import IngestWarning, StateError, UsageError, UsageTypeError
 from ingest.formats.parquet.converted import with_applied_features
 from ingest.nodes.batch import Batched, Padded
 from ingest.nodes.concatenate import Concatenation
+from ingest.nodes.expand import FlatMapped, Unbatched
+from ingest.nodes.fingerprint import fingerprint_of
 from ingest.nodes.group import Bucketed, Grouped, bucket_sizes
 from ingest.nodes.node import Node, NumberedStep
+from ingest.nodes.pack import packed
 from ingest.nodes.pad_rows import PaddingMarked, keeping_the_mark
 from ingest.nodes.prefetch import Prefetched
 from ingest.nodes.repeat import Repeat
 from ingest.nodes.sequential import Scanned, TakenWhile, Windowed, WindowsAsRows
-from ingest.nodes.shard import Sharded, shard_from
+from ingest.nodes.shard import shard_from
+from ingest.nodes.shard_early import sharded
 from ingest.nodes.source import SourceNode
 from ingest.nodes.take import Slice
 from ingest.nodes.transform import transformed
+from ingest.nodes.zip import Zipped
 from ingest.outputs.deliveries import AsElements, AsNumpy, AsTensors, Output
 from ingest.outputs.to_jax import Jax
 from ingest.outputs.to_paddle import Paddle
@@ -44,13 +50,17 @@ from ingest.streams import guards, tables
 from ingest.streams.callers import Callers
 from ingest.streams.count import count_batches, count_elements, has_len
 from ingest.streams.describe import shown
-from ingest.streams.fingerprint import fingerprint_of
 from ingest.streams.groups import Ranks
 from ingest.streams.iterator import Iterators, PassIterator
+from ingest.streams.merge import own_cursor, replaying_step
 from ingest.streams.position import Pass, Position
 from ingest.streams.rank_states import gathered, own_state
+from ingest.transforms.conditions import Condition, is_expression
 from ingest.transforms.functions import Function, callable_argument
-from ingest.transforms.steps import Filter, Map, MapBatches, Select, Step
+from ingest.transforms.steps import Filter, FilterBatches, FilterExpression, Map, MapBatches, Select, Step
+
+if TYPE_CHECKING:
+    import pyarrow.compute
 
 T = TypeVar("T")
 
@@ -120,7 +130,7 @@ class Stream:
 
         With `strided`, each rank reads everything, and the global batches are the same for any number of ranks.
         """
-        node = Sharded.of(self._node, shard_from(rank, world_size, remainder, strided))
+        node = sharded(self._node, shard_from(rank, world_size, remainder, strided))
         return Stream(PaddingMarked(node) if remainder == "pad" else node, self)
 
     def repeat(self, count: int | None = None) -> "Stream":
@@ -135,6 +145,16 @@ class Stream:
         with Run.begin(self._recorder) as run:
             node.check_schemas(run, "concatenate")
         return Stream(node, self, other)
+
+    def zip(self, *others: "Stream") -> "Stream":
+        """Tuples of one element of this stream and one of each of `others`, until one of them ends.
+
+        Streams that are shuffled stay paired only if their files have the same rows in each block, so zip what belongs
+        together in file order.
+        """
+        if not others or not all(isinstance(other, Stream) for other in others):
+            raise UsageError("zip takes one or more other streams, as in images.zip(labels)")
+        return Stream(Zipped(tuple(each._node for each in (self, *others))), self, *others)
 
     def take(self, n: int) -> "Stream":
         """The first `n` elements: fixed rows before `shuffle`, per epoch after it, and per rank after `shard`."""
@@ -166,9 +186,33 @@ class Stream:
         """As `map`, on many rows at once: `fn` takes and returns NumPy columns, and keeps the number of rows."""
         return self._transformed(MapBatches(Function.of(fn, "map_batches")))
 
-    def filter(self, fn: Callable[..., Any]) -> "Stream":
-        """Keep the elements for which `fn` is true. It is called as `map` calls its function."""
-        return self._transformed(Filter(Function.of(fn, "filter")))
+    def filter(self, fn: "Callable[..., Any] | pyarrow.compute.Expression") -> "Stream":
+        """Keep the elements for which `fn` is true.
+
+        `fn` is a function, called as `map` calls it, or a `pyarrow.compute` expression such as `pc.field("score") > 3`,
+        for which null is false. An expression is far faster. Written before `shard` and before any function, it is also
+        counted ahead, once, so that the stream keeps its `len`, equal steps, and a state that fits any rank.
+        """
+        if not is_expression(fn):
+            return self._transformed(Filter(Function.of(fn, "filter")))
+        if (node := self._node.filtered(condition := Condition.of(fn))) is not None:
+            return Stream(node, self)
+        return self._transformed(FilterExpression(condition))
+
+    def filter_batches(self, fn: Callable[..., Any]) -> "Stream":
+        """As `filter`, on many rows at once: `fn` takes NumPy columns and returns a bool for each row."""
+        return self._transformed(FilterBatches(Function.of(fn, "filter_batches")))
+
+    def flat_map(self, fn: Callable[..., Any]) -> "Stream":
+        """Replace each element with any number of elements, which `fn` yields or returns as a list or a stream.
+
+        `fn` is called as `map` calls its function. It must be deterministic, since a resume calls it again for the
+        element that was half used.
+        """
+        self._check_function_may_follow()
+        stream = Stream(FlatMapped(self._node, Function.of(fn, "flat_map"), self._functions), self)
+        stream._functions += 1
+        return stream
 
     def select(self, *names: str) -> "Stream":
         """Keep these columns, in this order. Unless a function comes before it, the others are not even parsed."""
@@ -203,6 +247,42 @@ class Stream:
         """
         return Stream(Padded(self._batched(batch_size, drop_remainder), Padding(padded_shapes, padding_values)), self)
 
+    def unbatch(self) -> "Stream":
+        """The rows of each batch. Before `batch`, it splits each row's lists and arrays along their first dimension."""
+        return Stream(Unbatched(self._node), self)
+
+    def pack(
+        self,
+        length: int | Mapping[str, int],
+        *,
+        method: str = "concatenate",
+        separator: Any = None,
+        padding: Any = 0,
+        overlong: str = "raise",
+        drop_remainder: bool = False,
+    ) -> "Stream":
+        """Join rows of tokens into packs of one length. Every column must be a list, and all of one length in a row.
+
+        Each column becomes a tensor of `length`, and two int32 columns are added: `segment_ids` numbers a pack's rows
+        from 1, and `positions` counts from 0 in each. Both are 0 in padding. An empty row gives nothing.
+
+        Concatenating columns that come straight from the files, before `shard`, is counted ahead: the stream has a
+        `len`, and a state that fits any rank. Otherwise each rank has its own state; see `ingest.merge_states`.
+
+        Args:
+            length: The tokens in a pack. With "best_fit" it may be a dict with a length for each column, and then each
+                gets its own `<name>_segment_ids` and `<name>_positions`.
+            method: "concatenate" joins the rows in order and cuts at every `length`, so only the last pack is padded.
+                "best_fit" keeps rows whole, and fits them together within groups of at least 4,096.
+            separator: A token to append to each row, or a dict with one for each column.
+            padding: What fills the rest of a pack, or a dict with a value for each column.
+            overlong: What "best_fit" does with a row that is longer than a pack: "raise", "split", or "truncate", which
+                keeps the separator and counts in `stats.truncated_tokens`.
+            drop_remainder: Whether "concatenate" leaves out a last pack that is not full.
+        """
+        packing = Packing.of(length, method, separator, padding, overlong, drop_remainder)
+        return Stream(packed(self._node, packing), self)
+
     def prefetch(self, n: int = 2) -> "Stream":
         """Run the steps before it on a thread, which rests while `n` elements wait. Files are read ahead anyway."""
         n = whole_number("n", 2 if n == -1 else n)
@@ -212,7 +292,7 @@ class Stream:
         rows = WindowsAsRows(self._node) if self._node.traits.windowed else self._node
         return Batched(rows, whole_number("batch_size", batch_size, 1), bool(drop_remainder))
 
-    # Sequential, in the consumer. All but `take_while` resume by replaying their epoch.
+    # Sequential, on the caller's thread. `window` and `scan` resume by replaying their epoch.
 
     def bucket_by_sequence_length(
         self,
@@ -429,16 +509,20 @@ class Stream:
 
         Where each rank has its own, Lightning's and Accelerate's checkpoints get those of all ranks.
         """
-        state = states.encode(*self._position.now(), self._fingerprint, self._position.current.rank or self._own_rank)
+        rank = self._position.current.rank or self._own_rank
+        state = states.encode(*self._position.now(), self._fingerprint, rank, replaying_step(self._node))
         return gathered(state) if state["rank"] and Callers().saves_only_rank_0 else state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from a saved position. The batch size, the workers and the number of ranks may have changed."""
-        rank = self._own_rank
+        """Go on from a saved position. The batch size, the workers and the number of ranks may have changed.
+
+        Where each rank has its own state, another number of ranks needs `ingest.merge_states` of them all.
+        """
+        node = self._ranks.bound()
+        rank = None if (shard := node.traits.shard) is None else [shard.rank, shard.world_size]
         epoch, cursor = states.decode(own_state(state, rank), self._fingerprint, rank)
-        if not self._node.fits(cursor):
-            raise StateError("the state is from another stream, whose steps come in another order")
-        self._position.load(epoch, cursor)
+        self._position.load(epoch, own_cursor(node, cursor))
+        self._position.loaded_as = self._own_rank
 
     def count(self) -> int:
         """The elements of a whole epoch on this rank. It surveys or reads as it must, and keeps the position."""
@@ -504,6 +588,8 @@ class Stream:
 
     def _iterate(self, progress: Pass, output: Output, is_implicit: bool, is_loop: bool) -> PassIterator:
         progress.rank = self._own_rank
+        if progress.start is not None and self._position.loaded_as != progress.rank:
+            raise StateError("this process had another rank when the state was loaded; load it once the group runs")
         parts = self._ranks.known(), output, progress, self._recorder, self._iterators
         return PassIterator(*parts, is_implicit=is_implicit, is_loop=is_loop)
 
@@ -518,7 +604,7 @@ class Stream:
 
 
 def _reduced(reduce_func: Callable[[Any, Stream], Stream], key: Any, rows: pa.RecordBatch) -> Node:
-    window = reduce_func(key, Stream(SourceNode(MemorySource(rows), Workers("local", 1))))
+    window = reduce_func(key, Stream(SourceNode.of(MemorySource(rows), Workers("local", 1))))
     if not isinstance(window, Stream) or not window._node.traits.batched:
         raise UsageError("group_by_window's reduce_func must return a batched stream, such as window.batch(32)")
     return window._node

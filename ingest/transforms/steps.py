@@ -18,6 +18,7 @@ from ingest.engine.threads import is_abandoned
 from ingest.errors import SchemaError
 from ingest.plan.hashing import derive
 from ingest.schema.schema import Schema, selected, some_names
+from ingest.transforms.conditions import Condition
 from ingest.transforms.functions import Failure, Function
 
 Numbers = NDArray[np.int64]
@@ -51,6 +52,10 @@ class Step(ABC):
     @abstractmethod
     def name(self) -> str:
         """How it is shown in the chain."""
+
+    def described(self, order_only: bool) -> str:
+        """With `order_only`, what a state records of it. That is nothing unless it decides which rows there are."""
+        return self.name if self.drops_rows or not order_only else ""
 
     @property
     def stage(self) -> str:
@@ -165,6 +170,75 @@ class Filter(Map):
 
     def on_batch(self, rows: pa.RecordBatch, key: int) -> pa.RecordBatch | None:
         return rows if self.function.holds(batch_element(rows), key) else None
+
+
+class MaskFilter(Step):
+    """A filter that judges many rows at once. After `batch` it leaves rows out of each batch."""
+
+    drops_rows = True
+
+    @abstractmethod
+    def mask(self, rows: pa.RecordBatch, key: int) -> NDArray[np.bool_]: ...
+
+    def schema(self, before: Schema | None) -> Schema | None:
+        return before
+
+    def on_rows(self, rows: pa.RecordBatch, key: int, positions: Numbers) -> Outcome:
+        try:
+            kept = np.flatnonzero(self.mask(rows, derive(key, int(positions[0]))) if rows.num_rows else [])
+        except Exception as error:
+            return Outcome(rows[:0], np.arange(0), Failure(error))
+        return Outcome(rows if len(kept) == rows.num_rows else rows.take(kept), kept)
+
+    def on_batch(self, rows: pa.RecordBatch, key: int) -> pa.RecordBatch | None:
+        kept = np.flatnonzero(self.mask(rows, key))
+        return rows.take(kept) if len(kept) else None
+
+
+@dataclass(frozen=True)
+class FilterBatches(MaskFilter):
+    function: Function
+
+    whole_chunks = True
+    task_rows = MapBatches.task_rows
+
+    @property
+    def name(self) -> str:
+        return "filter_batches"
+
+    @property
+    def stage(self) -> str:
+        return f"filter_batches({self.function.name})"
+
+    @property
+    def takes_rng(self) -> bool:
+        return self.function.takes_rng
+
+    def mask(self, rows: pa.RecordBatch, key: int) -> NDArray[np.bool_]:
+        mask = np.asarray(np.ma.filled(self.function(batch_element(rows), key), False))
+        if mask.dtype != bool or mask.shape != (rows.num_rows,):
+            raise SchemaError(
+                f"{self.stage} must return true or false for each of its {rows.num_rows} rows, not an array of "
+                f"{mask.dtype} with shape {mask.shape}"
+            )
+        return mask
+
+
+@dataclass(frozen=True)
+class FilterExpression(MaskFilter):
+    """`filter(expression)` where it cannot be counted ahead, as after a function."""
+
+    condition: Condition
+
+    @property
+    def name(self) -> str:
+        return f"filter({self.condition})"
+
+    def described(self, order_only: bool) -> str:
+        return f"filter({self.condition.digest}, uncounted)" if order_only else self.name
+
+    def mask(self, rows: pa.RecordBatch, key: int) -> NDArray[np.bool_]:
+        return self.condition.holds(rows)
 
 
 @dataclass(frozen=True)

@@ -96,6 +96,11 @@ CHAINS = {
     "selected": lambda: shuffled().select("score", "id").batch(900).numpy(),
     "padded": lambda: small().shuffle().padded_batch(16).prefetch(2).numpy(),
     "buckets": lambda: small().shuffle().bucket_by_sequence_length(length, [2, 5], [8, 6, 4]),
+    "random buckets": lambda: (
+        small()
+        .bucket_by_sequence_length(length, [2, 5], [8, 6, 4])
+        .map(lambda batch, rng: {"id": batch["id"] + rng.bit_generator.random_raw() % 1000})
+    ),
     "groups": lambda: small().group_by_window(lambda row: row["id"] % 3, lambda key, rows: rows.batch(4), 10),
     "windows": lambda: small().select("id").window(5, 3, drop_remainder=True).batch(4).numpy(),
     "scanned": lambda: small().scan(0, lambda total, row: (total + row["id"], {"sum": total})).batch(16),

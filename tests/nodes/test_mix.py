@@ -30,6 +30,7 @@ def test_the_seed_picks_the_sources_and_each_epoch_shuffles_them():
     assert [n < 50 for n in first] == [n < 50 for n in second] != [n < 50 for n in elements(build(2))]
 
 
+@pytest.mark.filterwarnings("ignore:The ranks start far apart")
 @pytest.mark.parametrize("strided", [False, True])
 def test_ranks_share_a_mix(strided):
     mixed = ingest.mix([numbers(0, 300), numbers(-7, 0).shuffle().repeat()], [2, 1])
@@ -44,6 +45,7 @@ def test_an_endless_mix_is_exact_over_many_stretches():
     assert abs(sum((batch < 0).sum() for batch in mixed.numpy()) - 0.1 * 3 * 65_536) < 3
 
 
+@pytest.mark.filterwarnings("ignore:A stream of this mix has a filter")
 def test_mixes_nest_and_take_transforms_on_either_side():
     inner = ingest.mix([numbers(0, 40).filter(lambda n: n % 2), numbers(100, 200).map(lambda n: n + 0.5)])
     kinds = collections.defaultdict(list)
@@ -63,8 +65,7 @@ def test_mixes_nest_and_take_transforms_on_either_side():
         (lambda s: [s, s], [0, 0], "one weight for each"),
         (lambda s: [s, s], [1, float("nan")], "one weight for each"),
         (lambda s: [], [], "one or more streams"),
-        (lambda s: [s, s.batch(2)], [1, 1], "before shard, batch"),
-        (lambda s: [s, ingest.from_generator(list)], [1, 1], "generator has no positions"),
+        (lambda s: [s, s.batch(2)], [1, 1], "before batch"),
         (lambda s: [s, ingest.from_tensor_slices([0.5])], [1, 1], "equal schemas"),
         (lambda s: [s, ingest.from_tensor_slices({"other": [1]})], [1, 1], "equal schemas"),
         (lambda s: [s, s.map(lambda n: {"other": n})], [1, 1], "same dicts and tuples"),

@@ -227,7 +227,7 @@ def test_skipped_records_shorten_batches_only_where_ranks_keep_step(tmp_path):
         (lambda s: s.shard(0, 2).shard(0, 2), "once"),
         (lambda s: s.shard(2, 2), "rank must be a whole number from 0 to 1"),
         (lambda s: s.shard(0, 2).concatenate(s), "before shard"),
-        (lambda s: ingest.mix([s.shard(0, 2), s], [1, 1]), "before shard"),
+        (lambda s: ingest.mix([s.shard(0, 2), s], [1, 1]), "sharded alike"),
         (lambda s: s.batch(0), "1 or more"),
     ],
 )

@@ -48,6 +48,9 @@ SAME_CODE = {
     "filter": lambda d: d.filter(lambda e: e["a"][0] % 3 > 0).take(11).batch(4),
     "filter after batch": lambda d: d.batch(4).filter(lambda e: e["a"][0][0] != 8),
     "prefetch": lambda d: d.prefetch(2).batch(3).prefetch(-1),
+    "unbatch": lambda d: d.batch(5).unbatch().batch(3),
+    "unbatch rows": lambda d: d.map(lambda e: (e["a"][1], {"twice": e["a"][1] * 2})).unbatch(),
+    "unbatch what a map made": lambda d: d.batch(5).map(lambda e: e["a"][1][::2]).unbatch(),
     "scan": lambda d: d.scan(np.int64(0), lambda total, e: (total + e["a"][0], (total, e["b"]))),
     "take_while": lambda d: d.take_while(lambda e: e["a"][0] < 7).batch(2),
     "apply": lambda d: d.apply(lambda inner: inner.batch(9)),
@@ -155,3 +158,34 @@ print(*tf.train.Example.FromString(record).features.feature["n"].int64_list.valu
 print(ingest.stream(path).map(lambda row: tf.constant(row["n"]) + 1).get_single_element())
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["7", "8"]
+
+
+def test_flat_map(tf):
+    def slices(make):
+        return lambda e: make({"n": e["a"][1], "twice": e["a"][1] * 2}).take(e["a"][0] % 3)
+
+    ours, theirs = ingest.from_tensor_slices, tf.data.Dataset.from_tensor_slices
+    check_same(ours(NESTED).flat_map(slices(ours)).batch(4), theirs(NESTED).flat_map(slices(theirs)).batch(4))
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        lambda d: (d, d.skip(5).map(lambda e: e["a"]), d.repeat()),
+        lambda d: (d.filter(lambda e: e["a"][0] % 3 > 0), d),
+        lambda d: (d.batch(4), d.batch(6)),
+    ],
+)
+def test_zip(tf, parts):
+    first, *others = parts(ingest.from_tensor_slices(NESTED))
+    check_same(first.zip(*others), tf.data.Dataset.zip(parts(tf.data.Dataset.from_tensor_slices(NESTED))))
+
+
+@pytest.mark.parametrize("pattern", [[0, 1, 2], [0, 0, 1], [2, 1, 1, 1, 0]])
+def test_a_mix_in_a_pattern(tf, pattern):
+    def parts(d):
+        return [d, d.filter(lambda e: e["a"][0] % 2 > 0), d.skip(9).repeat()]
+
+    choices = tf.data.Dataset.from_tensor_slices(np.array(pattern)).repeat()
+    theirs = tf.data.Dataset.choose_from_datasets(parts(tf.data.Dataset.from_tensor_slices(NESTED)), choices)
+    check_same(ingest.mix(parts(ingest.from_tensor_slices(NESTED)), pattern=pattern), theirs)

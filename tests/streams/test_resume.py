@@ -192,8 +192,8 @@ def test_a_damaged_or_newer_state_is_refused(tmp_path, saved):
     ]:
         with pytest.raises(ingest.StateError, match="damaged"):
             stream.load_state_dict(state)
-    with pytest.raises(ingest.StateError, match="version 2, newer"):
-        stream.load_state_dict(saved | {"version": 2})
+    with pytest.raises(ingest.StateError, match="version 3, newer"):
+        stream.load_state_dict(saved | {"version": 3})
     assert len(column(stream)) == 18
 
 

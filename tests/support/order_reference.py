@@ -61,3 +61,52 @@ def mix_sources(weights, seed, stretches):
     for t in range(stretches):
         listed = [s for s, q in enumerate(quotas) for _ in range(math.floor(q * (t + 1)) - math.floor(q * t))]
         yield from (listed[i] for i in permutation(derive(0, seed, 4, t), len(listed)))
+
+
+def dealt_by_pass(remaining, period, world_size, steps):
+    """For each step, the position that each rank takes, where `remaining` lists the untaken positions of a source."""
+    dealt = []
+    while len(dealt) < steps:
+        hand = sum(position // period == remaining[0] // period for position in remaining) // world_size or 1
+        dealt += [[remaining[rank * hand + step] for rank in range(world_size)] for step in range(hand)]
+        remaining = remaining[hand * world_size :]
+    return dealt[:steps]
+
+
+def _pack(segments, length, padding):
+    room = [0] * (length - sum(map(len, segments)))
+    return {
+        "tokens": [token for segment in segments for token in segment] + [padding] * len(room),
+        "segment_ids": [number for number, segment in enumerate(segments, 1) for _ in segment] + room,
+        "positions": [position for segment in segments for position in range(len(segment))] + room,
+    }
+
+
+def concatenated_packs(rows, length, separator=None, padding=0, drop_remainder=False):
+    packs, room = [], 0
+    for row in rows:
+        row = [*row, *[separator] * (separator is not None)] if row else []
+        while row:
+            if not room:
+                packs, room = [*packs, []], length
+            packs[-1].append(row[:room])
+            row, room = row[room:], max(room - len(row), 0)
+    return [_pack(each, length, padding) for each in (packs[:-1] if room and drop_remainder else packs)]
+
+
+def best_fit_packs(rows, length, separator=None, padding=0, overlong="raise", group_rows=4096, group_packs=128):
+    end, packs, pieces = [separator] * (separator is not None), [], []
+    for count, row in enumerate(rows, 1):
+        row = [*(row[: length - len(end)] if overlong == "truncate" else row), *end] if row else []
+        pieces += [row[start : start + length] for start in range(0, len(row), length)]
+        if count == len(rows) or (not count % group_rows and sum(map(len, pieces)) >= group_packs * length):
+            bins = []
+            for piece in sorted(range(len(pieces)), key=lambda n: -len(pieces[n])):
+                room = {n: length - sum(len(pieces[each]) for each in bin) for n, bin in enumerate(bins)}
+                if fitting := [n for n in room if room[n] >= len(pieces[piece])]:
+                    bins[min(fitting, key=room.get)].append(piece)
+                else:
+                    bins.append([piece])
+            packs += [_pack([pieces[n] for n in sorted(bin)], length, padding) for bin in sorted(bins)]
+            pieces = []
+    return packs

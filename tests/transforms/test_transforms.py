@@ -321,3 +321,8 @@ def test_steps_that_would_put_ranks_out_of_step_are_refused(step):
         step(counted(9).shard(0, 2))
     assert list(step(counted(9).shard(0, 2, remainder="keep")))
     assert step(counted(9).repeat().shard(0, 2)).take(20).count() == 20
+
+
+def test_a_batch_whose_lists_happen_to_be_equally_long_goes_through_a_function(source):
+    batches = source().filter(lambda row: row["id"] % 5 == 2).select("tokens").batch(2).map(dict)
+    assert next(iter(batches))["tokens"].to_pylist() == [[1, 2], [1, 2]]

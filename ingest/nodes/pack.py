@@ -1,0 +1,149 @@
+"""The nodes of `pack` where it cannot be counted ahead, and the choice between them and the counted one."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ingest.elements.packs import Packing
+from ingest.elements.tokens import Numbers, Tokens
+from ingest.errors import UsageError
+from ingest.nodes.counted_pack import CountedPack, is_countable, packed_schema, packs_per_chunk
+from ingest.nodes.endless import EmptyPassGuard
+from ingest.nodes.node import Node, Traits
+from ingest.nodes.source import SourceNode
+from ingest.nodes.uneven import Input, Uneven, holding
+from ingest.plan.state import Cursor
+from ingest.runtime.chunk import After, Chunk, PlaceOf
+from ingest.runtime.request import Epoch
+from ingest.runtime.run import Run
+from ingest.schema.schema import Schema
+
+GROUP_ROWS, GROUP_PACKS, MOST_GROUP_ROWS = 4096, 128, 1 << 18
+
+
+def packed(child: Node, packing: Packing) -> Node:
+    if child.traits.batched:
+        raise UsageError("pack joins rows, so call it before batch, or after unbatch")
+    if isinstance(child, SourceNode) and not child.steps and (schema := child.known_schema) is not None:
+        packing.schema(schema.to_arrow())  # Columns that cannot be packed are refused now.
+    if packing.keeps_rows_whole:
+        return BestFitPack(child, packing)
+    return CountedPack(child, packing) if is_countable(child) else ConcatenatedPack(child, packing)
+
+
+@dataclass(frozen=True)
+class UnevenPack(Uneven):
+    packing: Packing
+
+    method = "pack"
+
+    @property
+    def arguments(self) -> str:
+        return self.packing.describe()
+
+    @functools.cached_property
+    def traits(self) -> Traits:
+        return replace(super().traits, filters=True, chunk_rows=packs_per_chunk(self.packing))
+
+    @property
+    def stage(self) -> str:
+        return "packing"
+
+    def schema(self, run: Run) -> Schema | None:
+        return packed_schema(self.child, self.packing, run)
+
+    def made_from(self, run: Run, epoch: Epoch, saved: Cursor) -> Iterator[Chunk]:
+        guard = EmptyPassGuard(run)
+        return guard.watching(super().made_from(guard.run, epoch, saved), self.traits.endless)
+
+
+@dataclass(frozen=True)
+class ConcatenatedPack(UnevenPack):
+    """A bundle is the row in which the last pack ended, and `used` counts the tokens that were given of it."""
+
+    def made(self, run: Run, epoch: Epoch, inputs: Iterator[Input], notes: Any) -> Iterator[Chunk]:
+        length, held, count = self.packing.longest, list[Tokens](), 0
+        for each in inputs:
+            tokens, filled, _ = self.packing.tokens(each.chunk.rows)
+            used, total, end = each.used or 0, tokens.total, each.chunk.end()
+            if used >= total:
+                yield Chunk.nothing()
+                continue
+            after = _after_tokens(each.chunk, filled, tokens.sizes[:, 0].cumsum(), used - count, length)
+            held.append(tokens.cut(used, total) if used else tokens)
+            count += total - used
+            if whole := count // length * length:
+                tokens = Tokens.joined(held)
+                held, count = [tokens.cut(whole, count)] * (whole < count), count - whole
+                yield Chunk.of_rows(self.packing.concatenated(tokens.cut(0, whole)), after)
+        if held and not self.packing.drop_remainder:
+            yield Chunk.of_rows(self.packing.concatenated(Tokens.joined(held)), end)
+
+
+def _after_tokens(chunk: Chunk, filled: Numbers, ends: Numbers, first: int, length: int) -> After:
+    """`filled` are the chunk's rows that have tokens, and `ends` where those end. The first pack begins at `first`."""
+    after, place = chunk.after, chunk.place
+
+    def after_packs(packs: int) -> Cursor:
+        given = first + packs * length
+        row = int(ends.searchsorted(given))
+        cursor = after(int(filled[row]) + 1)
+        if given == ends[row]:
+            return cursor
+        assert place is not None
+        return holding(cursor, [place(int(filled[row]))], given - (int(ends[row - 1]) if row else 0))
+
+    return after_packs
+
+
+@dataclass
+class _Group:
+    tokens: list[Tokens] = field(default_factory=list)
+    places: list[tuple[PlaceOf | None, int]] = field(default_factory=list)
+    """For each chunk, the places of its rows, and their number."""
+    rows: int = 0
+    total: Any = 0
+    """The tokens in each column."""
+
+
+@dataclass(frozen=True)
+class BestFitPack(UnevenPack):
+    """A bundle is the rows of the group whose packs are being given, and `used` counts those packs."""
+
+    def made(self, run: Run, epoch: Epoch, inputs: Iterator[Input], notes: Any) -> Iterator[Chunk]:
+        group, end = _Group(), None
+        for each in inputs:
+            start, slots = 0, each.chunk.slots
+            while start < slots:
+                stop = slots if each.used is not None else min(start + GROUP_ROWS - group.rows % GROUP_ROWS, slots)
+                piece, start = each.chunk.cut(start, stop), stop
+                tokens, _, truncated = self.packing.tokens(piece.rows)
+                run.recorder.truncated(truncated)
+                group.tokens += [tokens] * bool(len(tokens.sizes))
+                group.places.append((piece.place, piece.slots))
+                group.rows, group.total, end = group.rows + piece.slots, group.total + tokens.total, piece.end()
+                if each.used is not None or self._is_full(group):
+                    yield self._packs(group, end, each.used or 0)
+                    group = _Group()
+                elif not len(tokens.sizes):
+                    yield Chunk.nothing()
+        if end is not None:
+            yield self._packs(group, end, 0)
+
+    def _is_full(self, group: _Group) -> bool:
+        """Packs that are long for their rows need more rows, or the last of each group would waste much."""
+        has_enough = group.total >= GROUP_PACKS * self.packing.longest or group.rows >= MOST_GROUP_ROWS
+        return has_enough and not group.rows % GROUP_ROWS
+
+    def _packs(self, group: _Group, end: After, used: int) -> Chunk:
+        if not group.tokens:
+            return Chunk.nothing()
+        packs, places = self.packing.best_fit(Tokens.joined(group.tokens)), group.places
+        count = packs.num_rows
+
+        def after(given: int) -> Cursor:
+            held = (place(row) for place, rows in places if place is not None for row in range(rows))
+            return end(0) if given == count else holding(end(0), held, given)
+
+        return Chunk.of_rows(packs, after).cut(min(used, count), count)

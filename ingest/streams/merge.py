@@ -1,0 +1,43 @@
+"""Making one state of all ranks' states, and finding a rank's own cursor in it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ingest.errors import StateError, UsageError
+from ingest.nodes.node import Node
+from ingest.nodes.uneven import Uneven
+from ingest.plan.state import FINISHED, Cursor, Merged, merge
+
+
+def merge_states(states: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """One state, for `load_state_dict` on any number of ranks, from the `state_dict()` of every rank.
+
+    It is needed where ranks advance unevenly, as after `filter(fn)`, `flat_map` or a `pack` that follows a function.
+    No element or token is then lost or repeated, provided that the chain's functions are deterministic. On another
+    number of ranks, packs and batches may be made up differently. Where ranks keep step, their states are equal, and
+    the result is that state.
+
+    Raises:
+        StateError: A rank is missing, or a step resumes by replay, as `scan` and `window` do.
+    """
+    if isinstance(states, Mapping | str) or not isinstance(states, Iterable) or not (states := list(states)):
+        raise UsageError("merge_states takes a list with the state_dict() of every rank")
+    return merge(states)
+
+
+def own_cursor(node: Node, cursor: Cursor) -> Cursor:
+    """Where this rank goes on, from what a state holds."""
+    cursors = cursor if isinstance(cursor, Merged) else [cursor]
+    if not all(each == FINISHED or node.fits(each) for each in cursors):
+        raise StateError("the state is from another stream, whose steps come in another order")
+    if not isinstance(cursor, Merged):
+        return cursor
+    if (shard := node.traits.shard) is None:
+        raise StateError("the state is from a sharded stream, and this one is not; for one process, use shard(0, 1)")
+    if len(cursors) == shard.world_size and FINISHED not in cursors:
+        return cursors[shard.rank]
+    return node.merged(cursors)
+
+
+def replaying_step(node: Node) -> str | None:
+    return next((each.method for each in node.walk() if isinstance(each, Uneven) and each.replays), None)

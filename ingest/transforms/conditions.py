@@ -1,0 +1,96 @@
+"""A `pyarrow.compute` expression as a test of rows."""
+
+import functools
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ingest.elements.loose import settled_batch
+from ingest.errors import SchemaError, UsageError, printable
+from ingest.schema.schema import some_names
+
+_LONGEST_SHOWN = 200
+
+
+def is_expression(value: Any) -> bool:
+    # pyarrow.compute is slow to import, and whoever has an expression has imported it.
+    return type(value).__module__.startswith("pyarrow.") and type(value).__name__ == "Expression"
+
+
+@dataclass(frozen=True)
+class Condition:
+    expression: Any = field(compare=False)
+    serialized: bytes
+    """Two different expressions can print alike, so this is what tells them apart."""
+
+    @classmethod
+    def of(cls, expression: Any) -> "Condition":
+        try:
+            return cls(expression, expression.__reduce__()[1][0].to_pybytes())
+        except pa.ArrowException as error:
+            raise UsageError(
+                f"filter cannot use this expression; name its columns, not their numbers ({error})"
+            ) from None
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.serialized).hexdigest()[:32]
+
+    def __str__(self) -> str:
+        text = " ".join(str(self.expression).split())
+        return printable(text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}...")
+
+    def columns(self, schema: pa.Schema) -> list[str]:
+        """The columns that it needs. It raises if it does not fit `schema`."""
+        # pyarrow does not list them, but their names are in the serialized form, so only those few have to be tried.
+        names = self._mentioned(schema)
+        empty = pa.RecordBatch.from_pylist([], pa.schema(schema.field(name) for name in names))
+        self._verdicts(empty, schema.names)
+        for name in list(names):
+            try:
+                self._verdicts(empty.select([other for other in names if other != name]), ())
+                names.remove(name)
+            except SchemaError:
+                pass
+        return names
+
+    def holds(self, rows: pa.RecordBatch) -> NDArray[np.bool_]:
+        """For each row, whether the expression is true. Null is false."""
+        if not rows.num_rows:
+            return np.zeros(0, bool)
+        verdicts = self._verdicts(settled_batch(rows.select(self._mentioned(rows.schema))), rows.schema.names)
+        return verdicts.fill_null(False).to_numpy()
+
+    def _mentioned(self, schema: pa.Schema) -> list[str]:
+        return [name for name in schema.names if name.encode() in self.serialized]
+
+    def _verdicts(self, rows: pa.RecordBatch, all_names: Sequence[str]) -> pa.ChunkedArray:
+        from pyarrow import acero
+
+        steps = [
+            acero.Declaration("table_source", acero.TableSourceNodeOptions(pa.Table.from_batches([rows]))),
+            acero.Declaration("project", acero.ProjectNodeOptions([self.expression])),
+        ]
+        try:
+            verdicts = acero.Declaration.from_sequence(steps).to_table(use_threads=False).column(0)
+        except pa.ArrowException as error:
+            reason = str(error).partition("\n")[0]
+            if reason.startswith("No match for"):
+                reason = f"it names a column that is not there; there are {some_names(all_names)}"
+            raise SchemaError(f"filter({self}) fails: {reason}") from None
+        if verdicts.type != pa.bool_():
+            raise SchemaError(f"filter({self}) gives {verdicts.type}, not true or false; compare it with something")
+        return verdicts
+
+
+def all_hold(conditions: Sequence[Condition], rows: pa.RecordBatch) -> NDArray[np.bool_]:
+    """Each condition sees only the rows that passed those before it, as in a chain of filters."""
+    passed = conditions[0].holds(rows)
+    for condition in conditions[1:]:
+        passed[passed] = condition.holds(rows.filter(pa.array(passed)))
+    return passed
