@@ -12,6 +12,7 @@ from keras.src.utils import file_utils
 
 from ingest.errors import StateError, UsageError
 from ingest.integrations._counts import len_if_any
+from ingest.plan.state import VERSION, check_version
 from ingest.stats import Recorder
 from ingest.streams.callers import Callers
 from ingest.streams.position import UNTIL_CONFIRMED, Pass
@@ -19,13 +20,16 @@ from ingest.streams.stream import Stream
 
 __all__ = ["BackupAndRestore", "Dataset"]
 
+_ONLY_THIS_EPOCH = object()
+"""As `stop_training`, it ends an epoch early. It is then taken back, unless another callback has asked for a stop."""
+
 
 class Dataset(GeneratorDataAdapter):
     """A batched stream in the form that `fit`, `evaluate`, `predict` and `validation_data` take, on any backend.
 
     Its elements are `inputs`, `(inputs, targets)` or `(inputs, targets, sample_weights)`; make them with `map`. Each
-    epoch of Keras is the stream's next one. With `initial_epoch=n`, call `stream.set_epoch(n)` first. On several
-    processes, `shard()` the stream: Keras does not shard it again.
+    epoch of Keras is the stream's next one, from `initial_epoch` on. On several processes, `shard()` the stream: Keras
+    does not shard it again.
     """
 
     def __init__(self, stream: Stream) -> None:
@@ -45,6 +49,16 @@ class Dataset(GeneratorDataAdapter):
         """Keras takes the shapes and types from these, and a dimension in which they differ for a varying one."""
         with contextlib.closing(self.stream._pass_of_its_own(0, None, self.stream._output, Recorder())) as batches:
             return list(itertools.islice(batches, 2))
+
+    def on_epoch_begin(self) -> None:
+        fit, position = Callers().keras_fit, self.stream._position
+        if fit.get("x") is not self:
+            return
+        # Keras checks these only for its own kinds of data, and would ignore them.
+        if refused := [name for name in ("y", "sample_weight", "class_weight") if fit[name] is not None]:
+            raise UsageError(f"fit takes no {refused[0]} with a stream; map it to (inputs, targets, sample_weights)")
+        if self._pass is None and not position.is_chosen and position.epoch < fit.get("epoch", 0):
+            position.start_epoch(fit["epoch"])
 
     def generator(self) -> Iterator[Any]:
         if Callers().builds_keras_model:
@@ -70,9 +84,11 @@ class BackupAndRestore(keras.callbacks.BackupAndRestore):
         if not isinstance(dataset, Dataset):
             raise UsageError("BackupAndRestore takes the ingest.integrations.keras.Dataset that is passed to fit")
         super().__init__(backup_dir, **options)
-        self._stream = dataset.stream
+        self._dataset, self._stream = dataset, dataset.stream
         self._first_step = 0
-        self._is_last_step = False
+        self._steps_before = 0
+        """The steps of this epoch that were taken before the run was resumed."""
+        self._steps = 0
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._stream._position.ahead = UNTIL_CONFIRMED
@@ -86,16 +102,30 @@ class BackupAndRestore(keras.callbacks.BackupAndRestore):
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._stream._position.current.confirm(batch - self._first_step + 1)
-        self._is_last_step = 0 < (self.params["steps"] or 0) <= batch + 1
+        self._steps = self._steps_before + batch + 1
+        if self._steps_before and self._has_taken_steps_per_epoch:
+            self.model.stop_training = self.model.stop_training or _ONLY_THIS_EPOCH
         super().on_train_batch_end(batch, logs)
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if self.model.stop_training is _ONLY_THIS_EPOCH:
+            self.model.stop_training = False
+        self._steps_before = self._steps = 0
+        super().on_epoch_end(epoch, logs)
 
     def on_train_end(self, logs: Any = None) -> None:
         self._stream._position.ahead = 0
         super().on_train_end(logs)
 
+    @property
+    def _has_taken_steps_per_epoch(self) -> bool:
+        """Without `steps_per_epoch`, Keras's count is the `len`, and an epoch ends where the stream's does."""
+        steps = self.params["steps"]
+        return bool(steps) and self._steps >= steps and steps != self._dataset.num_batches
+
     def _save_model(self) -> None:
         super()._save_model()
-        stream = {"state": self._stream.state_dict(), "is_last_step": self._is_last_step}
+        stream = {"version": VERSION, "state": self._stream.state_dict(), "steps": self._steps}
         metadata = json.dumps(self._metadata() | {"stream": stream})
         with file_utils.File(self._training_metadata_path, "w") as file:
             file.write(metadata)
@@ -106,11 +136,14 @@ class BackupAndRestore(keras.callbacks.BackupAndRestore):
             return
         if (saved := self._metadata().get("stream")) is None:
             raise StateError(f"the backup in {self.backup_dir} has no stream's position; delete it to start afresh")
+        check_version(saved)
         self._stream.load_state_dict(saved["state"])
+        self._steps_before = self._steps = saved["steps"]
         # Keras cannot run an epoch that has no batches left.
         has_ended = self._stream._leave_ended_epoch()
-        if self.save_freq != "epoch" and (has_ended or saved["is_last_step"]):
+        if self._steps and (has_ended or self._has_taken_steps_per_epoch):
             self.model._initial_epoch += 1
+            self._steps_before = 0
 
     def _metadata(self) -> dict[str, Any]:
         with file_utils.File(self._training_metadata_path, "r") as file:

@@ -3,9 +3,10 @@
 import contextlib
 import importlib
 import sys
+import warnings
 from typing import Any
 
-from ingest.errors import StateError
+from ingest.errors import IngestWarning, StateError
 from ingest.integrations._counts import batches_left, len_if_any
 from ingest.streams.position import UNTIL_CONFIRMED, Pass, Position
 from ingest.streams.stream import Stream
@@ -14,10 +15,10 @@ __all__ = ["StreamCheckpoint"]
 
 # Lightning is published under two names, and a program may have only the older one.
 _uses_older_name = "pytorch_lightning" in sys.modules and "lightning.pytorch" not in sys.modules
-_Callback: Any = importlib.import_module("pytorch_lightning" if _uses_older_name else "lightning.pytorch").Callback
+_lightning: Any = importlib.import_module("pytorch_lightning" if _uses_older_name else "lightning.pytorch")
 
 
-class StreamCheckpoint(_Callback):
+class StreamCheckpoint(_lightning.Callback):
     """Keeps the training streams in step with the trainer, so that a resumed run sees the batches of an unbroken one.
 
     A stream adds this callback itself when `fit` sets it up, so passing `callbacks=[StreamCheckpoint()]` is optional.
@@ -94,6 +95,10 @@ class StreamCheckpoint(_Callback):
 
 def _join(trainer: Any) -> None:
     """Called by a stream when the trainer asks for its `len`, which is before it loads a state or begins a pass."""
+    if tuple(map(int, _lightning.__version__.split(".")[:2])) < (2, 6):
+        message = "Before Lightning 2.6, a resumed run may repeat or lose a stream's batches. Upgrade Lightning."
+        warnings.warn(message, IngestWarning, stacklevel=1)
+        return
     callback = next((each for each in trainer.callbacks if isinstance(each, StreamCheckpoint)), StreamCheckpoint())
     # It comes first, so that the position is right in any other callback that saves.
     trainer.callbacks = [callback, *(each for each in trainer.callbacks if each is not callback)]

@@ -14,6 +14,7 @@ from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, get_last_checkpoin
 from ingest.errors import StateError, UsageError
 from ingest.integrations._counts import batch_size, batches_left, len_if_any
 from ingest.nodes.pad_rows import IS_PADDING
+from ingest.plan.state import VERSION, check_version
 from ingest.streams.rank_states import gathered
 from ingest.streams.stream import Stream
 
@@ -38,11 +39,13 @@ class Trainer(transformers.Trainer):
     _checkpoint: str | None = None
     _resumes_at: tuple[int, int] | None = None
     """The epoch, and the batches of it that count as done, where a stream with a `len` was resumed."""
+    _before_step: tuple[int, dict[str, Any]] | None = None
+    """The steps taken, and the stream's state before the batches of the next were fetched."""
 
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
         is_last = resume_from_checkpoint is True
         self._checkpoint = get_last_checkpoint(self.args.output_dir) if is_last else resume_from_checkpoint or None
-        self._resumes_at = None
+        self._resumes_at = self._before_step = None
         return super().train(resume_from_checkpoint, *args, **kwargs)
 
     def get_train_dataloader(self) -> Any:
@@ -67,6 +70,12 @@ class Trainer(transformers.Trainer):
             dataloader if isinstance(dataloader, _Loader) else super().get_resumed_dataloader(dataloader, num_batches)
         )
 
+    def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
+        # A checkpoint on SIGTERM may be saved when these batches have been fetched, but not yet trained on.
+        if self.args.enable_jit_checkpoint and isinstance(self.train_dataset, Stream):
+            self._before_step = self.state.global_step, self.train_dataset.state_dict()
+        return super().get_batch_samples(*args, **kwargs)
+
     def get_total_train_batch_size(self, args: Any) -> int:
         total = super().get_total_train_batch_size(args)
         size = batch_size(self.train_dataset) if isinstance(self.train_dataset, Stream) else None
@@ -88,6 +97,7 @@ class Trainer(transformers.Trainer):
         if not isinstance(dataloader, _Loader) or self._checkpoint is None or args.ignore_data_skip:
             return values
         stream, saved = dataloader.stream, _read_state(self._checkpoint)
+        check_version(saved)
         stream.load_state_dict(saved["state"])
         if (length := len_if_any(stream)) is None:
             return values
@@ -111,8 +121,10 @@ class Trainer(transformers.Trainer):
 
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
         if isinstance(stream := self.train_dataset, Stream):
+            step, state = self._before_step or (None, {})
             saved = {
-                "state": gathered(stream.state_dict()),
+                "version": VERSION,
+                "state": gathered(state if step == self.state.global_step else stream.state_dict()),
                 "epoch_offset": stream._position.epoch_offset,
                 "global_step": self.state.global_step,
             }

@@ -50,7 +50,7 @@ class Join(Node):
 
     def check_sharded_alike(self, method: str) -> None:
         shards = [part.traits.shard for part in self.parts]
-        if len({shard and (shard.rank, shard.world_size, shard.origin) for shard in shards}) > 1:
+        if len({shard and (shard.rank, shard.world_size, shard.awaits_group) for shard in shards}) > 1:
             raise UsageError(f"the streams of {method} are not sharded alike; call the same shard on each, or on none")
         if any(shard and shard.remainder == "pad" for shard in shards):
             raise UsageError(f'the copies that remainder="pad" adds cannot go through {method}; use "drop" or "keep"')

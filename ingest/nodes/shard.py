@@ -27,7 +27,7 @@ def shard_from(rank: int | None, world_size: int | None, remainder: str, strided
     if rank is not None or world_size is not None:
         return Shard(*_checked(rank, world_size), remainder, bool(strided))
     ranks = ranks_in_environment()
-    return Shard(*ranks or (0, 1), remainder, bool(strided), "environment" if ranks else "group")
+    return Shard(*ranks or (0, 1), remainder, bool(strided), awaits_group=not ranks, is_from_environment=bool(ranks))
 
 
 def ranks_in_environment() -> tuple[int, int] | None:

@@ -50,6 +50,8 @@ class Torch:
     def _start(self, arrays: list[NDArray[Any]]) -> Callable[[], list[Any]]:
         if self._device.type == "cuda":
             return self._start_on_cuda(arrays)
+        if self._device.type == "mps":  # Apple's GPUs have no float64, which is what the decimals of a CSV become.
+            arrays = [array.astype(np.float32) if array.dtype == np.float64 else array for array in arrays]
         tensors = list(map(self._torch.from_numpy, arrays))
         if self.copies_to_device:
             tensors = [tensor.to(self._device) for tensor in tensors]

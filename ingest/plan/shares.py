@@ -1,7 +1,7 @@
 """Which positions each rank gets, also after the number of ranks has changed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,8 +24,14 @@ class Shard:
     remainder: str
     """What becomes of the positions that do not divide among the ranks: "drop", "keep" or "pad"."""
     strided: bool
-    origin: str = "arguments"
-    """Where the rank is from: "arguments", "environment", or "group" if it is to be looked up."""
+    awaits_group: bool = False
+    """Neither arguments nor variables gave a rank, so it is looked up for each pass."""
+    is_from_environment: bool = field(default=False, compare=False)
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the rank was passed as arguments, which no process group overrides."""
+        return not (self.awaits_group or self.is_from_environment)
 
     @property
     def keeps_remainder(self) -> bool:

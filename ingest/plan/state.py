@@ -107,12 +107,17 @@ def _replaying_step_of_first_release(fingerprint: Mapping[str, Any]) -> str | No
     return None if "layout" in fingerprint else next((s for s in steps if f".{s}(" in fingerprint["chain"]), None)
 
 
-def _fields(state: Any) -> dict[str, Any]:
-    """A state as plain JSON data, if it is whole."""
+def check_version(state: Any) -> None:
+    """Of a state, or of what an integration stores round one."""
     if not isinstance(state, Mapping) or not isinstance(state.get("version"), int):
         raise StateError("this is not a stream's state, or it is damaged: pass what state_dict() returned")
     if state["version"] > VERSION:
         raise StateError(f"the state has version {state['version']}, newer than {VERSION}: upgrade ingest")
+
+
+def _fields(state: Any) -> dict[str, Any]:
+    """A state as plain JSON data, if it is whole."""
+    check_version(state)
     with contextlib.suppress(KeyError, TypeError, ValueError, RecursionError):
         fields = json.loads(json.dumps({key: value for key, value in state.items() if key != "check"}, default=dict))
         is_whole = state["check"] == digest(fields) and fields["order"] == ORDER_VERSION

@@ -14,6 +14,7 @@ from typing import Any
 
 from ingest.errors import IngestWarning, UsageError
 from ingest.nodes.node import Traits
+from ingest.streams.position import Position
 
 _TRAINERS = ("accelerate.", "transformers.", "lightning.", "lightning_fabric.", "pytorch_lightning.", "ray.train.")
 _SAVERS_OF_RANK_0 = (
@@ -45,8 +46,18 @@ class Callers:
         return self._variables_of(*_SAVERS_OF_RANK_0) is not None
 
     @property
+    def begins_accelerates_loop(self) -> bool:
+        return self._variables_of("DataLoaderShard.__iter__", "DataLoaderDispatcher.__iter__") is not None
+
+    @property
     def builds_keras_model(self) -> bool:
-        return self._variables_of("trainer.Trainer._symbolic_build") is not None
+        return self._variables_of("_symbolic_build") is not None
+
+    @property
+    def keras_fit(self) -> dict[str, Any]:
+        """The arguments and variables of Keras's `fit`. Empty outside it."""
+        fits = (frame for name, frame in self._frames if name.startswith("keras.") and name.endswith("Trainer.fit"))
+        return next((frame.f_locals for frame in fits), {})
 
     def batches_fetched_ahead(self, stream: object) -> int:
         """Accelerate's and Ray Train's loaders fetch the next batch before they hand one over."""
@@ -63,8 +74,7 @@ class Callers:
         if setting_up := self._variables_of("loops.fit_loop._FitLoop.setup_data"):
             importlib.import_module("ingest.integrations.lightning")._join(setting_up["self"].trainer)
 
-    def check_not_dealt_again(self, stream: object, traits: Traits, resumes: bool) -> None:
-        """`resumes` says that the stream is about to go on from a loaded position within an epoch."""
+    def check_not_dealt_again(self, stream: object, traits: Traits) -> None:
         if (loader := self._accelerate_loader()) is None:
             return
         is_split = type(loader.dataset).__name__ == "IterableDatasetShard"
@@ -74,13 +84,34 @@ class Callers:
         if is_dealt and (is_direct or (traits.shard and traits.shard.world_size > 1)):
             raise UsageError(
                 "Accelerate would deal this stream's batches out among the processes again, which loses or repeats "
-                f"rows. {_UNDER_TRANSFORMERS if self._passes_through('transformers.') else _UNDER_ACCELERATE}"
+                f"rows. {self._way_round_accelerate}"
             )
-        if is_direct and resumes and getattr(loader, "skip_batches", 0) > 0:
+
+    def check_not_skipped(self, stream: object, position: Position) -> None:
+        """Accelerate and the plain `Trainer` resume by skipping batches, and do not tell the stream its epoch."""
+        loader = self._accelerate_loader()
+        if loader is None or loader.dataset is not stream or not getattr(loader, "skip_batches", None):
+            return
+        if position.unused_load:
             raise UsageError(
                 "this stream goes on from its loaded position, so skipping batches as well would lose them; leave out "
                 "skip_first_batches"
             )
+        if not position.is_chosen:
+            warnings.warn(
+                f"skip_first_batches reads the start of this stream's epoch {position.epoch} again. If the run stopped "
+                f"in another epoch, rows are lost and repeated. {self._way_round_accelerate}.",
+                IngestWarning,
+                stacklevel=3,
+            )
+
+    def check_not_replayed(self) -> None:
+        """Keras keeps the first two batches of a generator, and trains on only those once it has ended."""
+        if self._variables_of("generator_data_adapter.peek_and_restore") and (fit := self.keras_fit):
+            epochs = self._variables_of("epoch_iterator.EpochIterator.__init__") or {}
+            if fit["epochs"] - fit["initial_epoch"] > 1 and not epochs.get("steps_per_epoch"):
+                problem = "Keras would read this iterator once, and give each later epoch only its first two batches"
+                raise UsageError(f"{problem}. Pass ingest.integrations.keras.Dataset(stream)")
 
     def check_not_batched_again(self, stream: object) -> None:
         fetcher = self._variables_of("_utils.fetch._IterableDatasetFetcher.__init__")
@@ -102,8 +133,12 @@ class Callers:
         if is_stock:
             warnings.warn(f"{problem}. {advice}.", IngestWarning, stacklevel=4)
 
+    @property
+    def _way_round_accelerate(self) -> str:
+        return _UNDER_TRANSFORMERS if self._passes_through("transformers.") else _UNDER_ACCELERATE
+
     def _accelerate_loader(self) -> Any:
-        owners = (frame.f_locals.get("self") for name, frame in self._frames if name.startswith("accelerate.data_l"))
+        owners = (frame.f_locals.get("self") for name, frame in self._frames if name.startswith("accelerate."))
         return next((owner for owner in owners if hasattr(owner, "base_dataloader")), None)
 
     def _variables_of(self, *endings: str) -> dict[str, Any] | None:

@@ -34,10 +34,10 @@ def running_groups() -> Iterator[Group]:
         yield Group("torch.distributed", torch.get_rank(), torch.get_world_size())
     if "jax.distributed" in sys.modules and (jax := sys.modules["jax"]).distributed.is_initialized():
         yield Group("JAX", jax.process_index(), jax.process_count())
-    if "ray.train.v2" in sys.modules:
+    if train := sys.modules.get("ray.train.v2.api.train_fn_utils"):
         # Outside a training worker Ray raises the first of these, and in a function of Ray Tune the second.
         with contextlib.suppress(RuntimeError, DeprecationWarning):
-            context = sys.modules["ray.train"].get_context()
+            context = train.get_context()
             yield Group("Ray Train", context.get_world_rank(), context.get_world_size())
 
 
@@ -52,7 +52,7 @@ class Ranks:
     def bound(self) -> Node:
         """The chain as it runs now. Before its group has started, a process may still be taken for a lone one."""
         shard = self._chain.traits.shard
-        if shard is None or shard.origin == "arguments":
+        if shard is None or shard.is_fixed:
             return self._chain
         rank, size = ranks = self._look_up(shard)
         if ranks not in self._bound:
@@ -66,7 +66,7 @@ class Ranks:
 
     def _check_is_alone(self, is_pass: bool) -> None:
         shard = self._chain.traits.shard
-        if shard is None or shard.origin != "group" or any(running_groups()) or ranks_in_environment():
+        if shard is None or not shard.awaits_group or any(running_groups()) or ranks_in_environment():
             return
         name = next((name for name in _TASK_COUNTS if name in os.environ), None)
         if name and os.environ[name] != "1":
@@ -80,7 +80,7 @@ class Ranks:
 
     def _look_up(self, shard: Shard) -> tuple[int, int]:
         groups = list(running_groups())
-        if shard.origin == "group":
+        if shard.awaits_group:
             if groups:
                 largest = max(groups, key=lambda group: group.size)
                 return largest.rank, largest.size
@@ -110,6 +110,8 @@ def _with_ranks(value: Any, rank: int, size: int) -> Any:
         return value
     node: Any = value
     if isinstance(node, Sharded):
+        if node.shard.is_fixed:
+            return node
         return dataclasses.replace(node, shard=dataclasses.replace(node.shard, rank=rank, world_size=size))
     fields = {field.name: _with_ranks(getattr(node, field.name), rank, size) for field in dataclasses.fields(node)}
     return dataclasses.replace(node, **fields)

@@ -28,6 +28,7 @@ from ingest.runtime.run import Run
 from ingest.runtime.runtime import Runtime
 from ingest.runtime.timing import timed
 from ingest.stats import Recorder
+from ingest.streams.callers import Callers
 from ingest.streams.position import Pass
 
 _MOST_READY_BATCHES, _MOST_READY_BYTES = 256, 8 << 20
@@ -102,6 +103,7 @@ class PassIterator:
 
     def as_generator(self) -> Generator[Any, None, None]:
         """What a loop gets, since some libraries, such as Keras, take a generator but no other iterator."""
+        Callers().check_not_replayed()
         yield from self
 
     def __next__(self) -> Any:

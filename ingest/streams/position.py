@@ -44,7 +44,8 @@ class Pass:
 
     @property
     def is_peek(self) -> bool:
-        return self.received <= 1 and not self.is_finished
+        used = self.received - (0 if self.ahead == UNTIL_CONFIRMED else self.ahead)
+        return used <= 1 and not self.is_finished
 
     @property
     def ends_epoch(self) -> bool:

@@ -4,25 +4,26 @@ from collections.abc import Mapping
 from typing import Any
 
 from ingest.errors import StateError
-from ingest.plan.state import merge
+from ingest.plan.state import VERSION, check_version, merge
 from ingest.streams.groups import torch_distributed
 
 
 def gathered(state: dict[str, Any]) -> dict[str, Any]:
-    """`state` if it fits any rank, else `{"ranks": [...]}`. Every process of the PyTorch group must call this."""
+    """`state` if it fits any rank, else all ranks' states. Every process of the PyTorch group must call this."""
     distributed = torch_distributed()
     if state["rank"] is None or distributed is None:
         return state
     states: list[Any] = [None] * distributed.get_world_size()
     distributed.all_gather_object(states, state)
     # Processes that hold parts of one model read the same share.
-    return {"ranks": list({tuple(each["rank"]): each for each in states}.values())}
+    return {"version": VERSION, "ranks": list({tuple(each["rank"]): each for each in states}.values())}
 
 
 def own_state(state: Any, rank: list[int] | None) -> Any:
     """What this rank loads of a state that may have been gathered."""
-    if not isinstance(state, Mapping) or set(state) != {"ranks"}:
+    if not isinstance(state, Mapping) or "ranks" not in state:
         return state
+    check_version({"version": VERSION, **state})
     states = state["ranks"]
     if not isinstance(states, list) or not states or not all(isinstance(each, Mapping) for each in states):
         raise StateError("the state is damaged: it is not what state_dict() returned")

@@ -475,6 +475,7 @@ class Stream:
         self._check_process()
         callers = Callers()
         self._check_trainer(callers)
+        callers.check_not_skipped(self, self._position)
         iterator = self._next_pass(self._output, is_loop=True)
         self._position.current.ahead = self._position.ahead or callers.batches_fetched_ahead(self)
         return iterator.as_generator()
@@ -487,7 +488,11 @@ class Stream:
         the loaded epoch and `n` is later, the next epoch takes its place.
         """
         n = whole_number("the epoch", n)
-        self._check_trainer(Callers())
+        callers = Callers()
+        self._check_trainer(callers)
+        if callers.begins_accelerates_loop:
+            # Accelerate counts only the loops that ran to their end, so it would repeat one that was left early.
+            return
         if (loaded := self._position.unused_load) and not loaded.received and n > loaded.epoch:
             self._leave_ended_epoch()
         self._position.set_epoch(n)
@@ -563,8 +568,7 @@ class Stream:
         guards.warn_if_ranks_read_alike(self._node)
 
     def _check_trainer(self, callers: Callers) -> None:
-        loaded = self._position.unused_load
-        callers.check_not_dealt_again(self, self._ranks.bound().traits, resumes=bool(loaded and loaded.start))
+        callers.check_not_dealt_again(self, self._ranks.bound().traits)
         callers.check_not_batched_again(self)
 
     def _leave_ended_epoch(self) -> bool:

@@ -47,3 +47,9 @@ def test_on_two_processes_a_prepared_loader_is_an_error_that_shows_the_right_way
 def test_skipping_batches_after_a_loaded_position_is_refused(data):
     with pytest.raises(ingest.UsageError, match="skip_first_batches"):
         on_ranks(1, "under_accelerate.skip_after_loading", data)
+
+
+def test_a_prepared_loader_that_is_left_early_goes_on_with_the_next_epoch(data):
+    batches = expected(data, 0, 1)
+    (logs,) = on_ranks(1, "under_accelerate.loops_left_early", data)
+    assert logs == [batches[:2], batches[12:14], batches[24:26], batches[22:24]]

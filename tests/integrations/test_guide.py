@@ -39,7 +39,7 @@ def run(path):
     """The rows that the program's training stream gave."""
     os.environ["KERAS_BACKEND"] = "torch"
     os.chdir(path.parent)
-    train = runpy.run_path(path, run_name="__main__").get("train")
+    train = runpy.run_path(str(path), run_name="__main__").get("train")
     return train and getattr(train, "stream", train).stats.rows
 
 

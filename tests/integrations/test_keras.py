@@ -13,13 +13,17 @@ RUNS = {
     "no len": {"stages": [5, 7, 3, 19], "kind": "no len"},
     "between epochs": {"stages": [12, 12], "save_freq": "epoch"},
     "several steps at once": {"stages": [4, 8], "steps_per_execution": 4},
-    "endless": {"stages": [12], "kind": "endless", "steps_per_epoch": 6, "epochs": 6},
+    "Keras's own backup": {"stages": [12, 12], "handed_as": "with Keras's own backup"},
+    "a loader": {"stages": [], "handed_as": "loader", "shuffle": False},
+    "endless": {"stages": [8, 2, 2, 5], "kind": "endless", "steps_per_epoch": 6, "epochs": 6},
 }
 
 
 @pytest.mark.parametrize("backend", ["torch", "jax"])
 def test_a_resumed_run_sees_the_batches_of_an_unbroken_one(data, tmp_path, backend):
-    chosen = RUNS if backend == "torch" else {name: RUNS[name] for name in ("no len", "several steps at once")}
+    chosen = (
+        RUNS if backend == "torch" else {name: RUNS[name] for name in ("no len", "several steps at once", "endless")}
+    )
     (runs,) = on_ranks(1, "under_keras.on_one_process", backend, data, tmp_path, chosen)
     for name, stages in runs.items():
         assert [len(stage["log"]) for stage in stages[:-1]] == list(itertools.accumulate(RUNS[name]["stages"])), name
@@ -44,3 +48,10 @@ def test_predicting_validating_and_epochs_of_varying_length(data):
     assert losses == pytest.approx([sum(predicted) / ROWS] * 4)
     assert max(lengths) > lengths[0] + 1
     assert steps == list(itertools.accumulate(lengths))
+
+
+def test_each_way_that_would_lose_rows_is_an_error_that_shows_the_right_one(data):
+    for errors in on_ranks(1, "under_keras.wrong_ways", data):
+        assert "(inputs, targets, sample_weights)" in errors.pop("class weights")
+        assert len(errors) == 2
+        assert all("ingest.integrations.keras.Dataset(stream)" in error for error in errors.values())

@@ -88,7 +88,7 @@ def test_a_run_goes_on_where_it_stopped(data, tmp_path, kind, stop, later):
     check_resumes({"log": expected(data, 0, 1)}, resumed)
 
 
-@pytest.mark.parametrize(("before", "after"), [(2, 1), (1, 2), (2, 3)])
+@pytest.mark.parametrize(("before", "after"), [(2, 1), (1, 2), (3, 2)])
 def test_a_resume_on_another_number_of_processes_loses_and_repeats_no_row(data, tmp_path, before, after):
     steps = ROWS // BATCH // before
     options = {"validates": True}
@@ -99,6 +99,10 @@ def test_a_resume_on_another_number_of_processes_loses_and_repeats_no_row(data, 
         check_each_row_once_an_epoch([run["log"][:step] for run in runs], [run["log"] for run in later])
         ends = [len(later[0]["log"]) - epochs * ROWS // BATCH // after for epochs in (2, 1, 0)]
         assert [each for each in later[0]["validated_at"] if each] == [each for each in ends if each], name
+
+
+def test_an_older_lightning_trains_and_warns(data, tmp_path):
+    assert on_ranks(1, "under_lightning.as_version", data, tmp_path, "2.5.1") == [expected(data, 0, 1)]
 
 
 def test_a_loader_that_would_batch_again_is_refused(data, tmp_path):

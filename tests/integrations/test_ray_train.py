@@ -5,6 +5,7 @@ import os
 import runpy
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from support import training
@@ -55,29 +56,24 @@ def on_worker(config):
             state = json.loads(Path(reported.checkpoint.path, "data.json").read_text())
             resumed.append((reported.metrics["step"], train(is_prepared, state, lambda *_: None)))
         logs[is_prepared] = run, resumed
-    Path(config["folder"], f"rank-{rank}.json").write_text(json.dumps(list(logs.values())))
-
-
-def without_torch(config):
-    import ray.train
-
-    ids = [batch["id"].tolist() for batch in training.batches(config["data"]).numpy()]
-    Path(config["folder"], f"plain-{ray.train.get_context().get_world_rank()}.json").write_text(json.dumps(ids))
+    with mock.patch("torch.distributed.is_initialized", bool):  # As under a trainer of Ray's that has no PyTorch.
+        by_ray_alone = [batch["id"].tolist() for batch in training.batches(config["data"]).numpy()]
+    Path(config["folder"], f"rank-{rank}.json").write_text(json.dumps([list(logs.values()), by_ray_alone]))
 
 
 def drive(data, folder, guide):
+    # Ray Train waits for a poll of its workers at each report, and by default polls every two seconds.
+    os.environ["RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"] = "0.1"
     os.environ.update(OFFLINE, PYTHONPATH=f"{os.environ['PYTHONPATH']}{os.pathsep}{Path(__file__).parent}")
     import ray.train.torch
-    from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
-    ray.init(num_cpus=4, include_dashboard=False, object_store_memory=100 << 20)
-    for kind, function in (ray.train.torch.TorchTrainer, on_worker), (DataParallelTrainer, without_torch):
-        settings = {
-            "train_loop_config": {"data": data, "folder": folder},
-            "scaling_config": ray.train.ScalingConfig(num_workers=2),
-            "run_config": ray.train.RunConfig(name=function.__name__, storage_path=folder),
-        }
-        kind(function, **settings).fit()
+    ray.init(num_cpus=2, include_dashboard=False, object_store_memory=100 << 20)
+    ray.train.torch.TorchTrainer(
+        on_worker,
+        train_loop_config={"data": data, "folder": folder},
+        scaling_config=ray.train.ScalingConfig(num_workers=2),
+        run_config=ray.train.RunConfig(name="scenario", storage_path=folder),
+    ).fit()
     os.chdir(Path(guide).parent)
     runpy.run_path(guide, run_name="__main__")
 
@@ -85,9 +81,11 @@ def drive(data, folder, guide):
 def test_workers_get_each_row_once_and_resume(machine, data, sample, tmp_path):  # noqa: F811
     machine.call(drive, data, tmp_path, program("Ray Train", sample, tmp_path / "guide"))
     for rank in range(2):
-        for run, resumed in json.loads((tmp_path / f"rank-{rank}.json").read_text()):
+        runs, by_ray_alone = json.loads((tmp_path / f"rank-{rank}.json").read_text())
+        assert len(runs) == 2
+        for run, resumed in runs:
             assert run["log"] == training.expected(data, rank, 2)
             assert [(step, later["log"]) for step, later in resumed] == [(n, run["log"][n:]) for n in (8, 12, 12, 16)]
             training.check_no_replay(resumed[-1][1])
-        assert json.loads((tmp_path / f"plain-{rank}.json").read_text()) == training.expected(data, rank, 2, epochs=1)
+        assert by_ray_alone == training.expected(data, rank, 2, epochs=1)
     assert len(list(tmp_path.glob("guide/runs/classifier/checkpoint_*/saved.pt"))) == 2

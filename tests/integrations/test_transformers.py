@@ -49,6 +49,13 @@ def test_a_resume_on_another_number_of_processes_loses_and_repeats_no_row(data, 
         assert taken == planned
 
 
+def test_a_checkpoint_in_the_middle_of_a_step_does_not_count_its_batches(data, tmp_path):
+    options = {"gradient_accumulation_steps": 2, "save_strategy": "no", "enable_jit_checkpoint": True}
+    on_ranks(1, "under_transformers.train", data, tmp_path, signal_at=8, **options)
+    (run,) = on_ranks(1, "under_transformers.train", data, tmp_path, resume=8, **options)
+    assert run["log"] == expected(data, 0, 1)[16:]
+
+
 def test_a_checkpoint_without_the_position_is_refused(data, tmp_path):
     on_ranks(1, "under_transformers.train", data, tmp_path, max_steps=2)
     (tmp_path / "checkpoint-2" / "ingest_state.json").unlink()

@@ -1,6 +1,9 @@
 """What the ranks of test_accelerate.py run."""
 
+import itertools
+
 import accelerate
+import pytest
 import torch
 from support import training
 from torch.utils.data import DataLoader
@@ -76,3 +79,16 @@ def skip_after_loading(data):
     next(iter(saved))
     stream.load_state_dict(saved.state_dict())
     list(accelerator.skip_first_batches(accelerator.prepare(DataLoader(stream, batch_size=None)), 1))
+
+
+def loops_left_early(data):
+    """A peek, three loops of two batches, and one after `set_epoch`. Then the warning of skipping with no position."""
+    stream, accelerator = training.batches(data).torch(), accelerator_with()
+    loader = accelerator.prepare(DataLoader(stream, batch_size=None))
+    next(iter(loader))
+    logs = [[batch["id"].tolist() for batch in itertools.islice(loader, 2)] for _ in range(3)]
+    with pytest.warns(ingest.IngestWarning, match="epoch 4 again.*register_for_checkpointing"):
+        list(loader)
+        list(accelerator.skip_first_batches(loader, 1))
+    loader.set_epoch(1)
+    return [*logs, [batch["id"].tolist() for batch in accelerator.skip_first_batches(loader, 10)]]

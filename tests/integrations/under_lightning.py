@@ -5,10 +5,13 @@ import logging
 import warnings
 
 import lightning
+import pytest
 import torch
 from support import training
 from torch.utils.data import DataLoader
 from torchdata.stateful_dataloader import StatefulDataLoader
+
+import ingest
 
 logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
 warnings.simplefilter("ignore")
@@ -111,6 +114,12 @@ def fit_and_resume(data, folder, save_at, first=None, **options):
 
 def resume_each(data, folder, names, **options):
     return [fit(data, folder, resume=name, **options) for name in names]
+
+
+def as_version(data, folder, version):
+    lightning.pytorch.__version__ = version
+    with pytest.warns(ingest.IngestWarning, match="Upgrade Lightning"):
+        return fit(data, folder)["log"]
 
 
 def with_fabric(data, folder, kind):

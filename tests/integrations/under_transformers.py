@@ -23,6 +23,19 @@ class Model(torch.nn.Module):
         return {"loss": torch.nn.functional.mse_loss(self.layer(x), labels), "logits": self.layer(x), "id": id}
 
 
+class Signalled(transformers.TrainerCallback):
+    """Asks for a checkpoint in the middle of a step, as SIGTERM does under `enable_jit_checkpoint`."""
+
+    def __init__(self, trainer, step):
+        (self.manager,) = [
+            each.jit_manager for each in trainer.callback_handler.callbacks if hasattr(each, "jit_manager")
+        ]
+        self.step = step
+
+    def on_step_begin(self, args, state, control, **_):
+        self.manager.is_checkpoint_requested = state.global_step == self.step
+
+
 def arguments(folder, **options):
     quiet = {"report_to": "none", "disable_tqdm": True, "logging_strategy": "no", "log_level": "error"}
     return transformers.TrainingArguments(folder, use_cpu=True, **quiet, **options)
@@ -32,11 +45,13 @@ def named(batch):
     return {"label" if name == "y" else name: column for name, column in batch.items()} | {"unused": batch["id"]}
 
 
-def train(data, folder, resume=None, kind="plain", **options):
+def train(data, folder, resume=None, kind="plain", signal_at=None, **options):
     stream, model = training.batches(data, kind).map(named).torch(), Model()
     saves = {"save_strategy": "no"} if resume else {"save_steps": 1}
     options = {"num_train_epochs": training.EPOCHS, **saves, **options}
     trainer = Trainer(model, arguments(folder, **options), train_dataset=stream)
+    if signal_at:
+        trainer.add_callback(Signalled(trainer, signal_at))
     with contextlib.redirect_stdout(io.StringIO()):
         trainer.train(str(folder / f"checkpoint-{resume}") if type(resume) is int else resume)
     trainer.accelerator.wait_for_everyone()

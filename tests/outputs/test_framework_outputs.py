@@ -52,12 +52,16 @@ def test_a_column_that_cannot_be_a_tensor_says_what_to_do(tmp_path, source, fram
     image = pytest.importorskip("PIL.Image")
     image.new("RGB", (3, 2)).save(png := io.BytesIO(), "PNG")
     path = write(tmp_path / "gaps", [example(n=ints(1), image=blobs(png.getvalue())), example()])
+    # torch() passes text on, and lists of no type may be of text.
+    text = [
+        (source().select("name"), "'name': it holds str values.*select"),
+        (ingest.from_tensor_slices([[], []]), "empty lists.*padded_batch"),
+    ]
     for stream, message in [
-        *[(source().select("name"), "'name': it holds str values.*select")] * (framework != "torch"),
+        *([] if framework == "torch" else text),
         (source().select("tokens"), "'tokens': .*use padded_batch"),
         (source().skip(2).take(1).select("tokens"), r'Fixed\("int64", \(2,\)\)'),
         (ingest.from_tensor_slices(np.zeros(2, "datetime64[ns]")), "it holds datetime64 values"),
-        (ingest.from_tensor_slices([[], []]), "empty lists.*padded_batch"),
         (ingest.stream(path).select("n"), "'n': it has nulls.*default="),
         (ingest.stream(path, {"image": ingest.Image()}).take(1), "'image': .*size="),
     ]:
@@ -87,6 +91,14 @@ def test_a_device_that_this_pytorch_lacks_is_refused_at_once(torch):
     for device in "xla", "hpu", "cuda:99":
         with pytest.raises(ingest.UsageError, match=device):
             counted(1).torch(device)
+
+
+def test_float64_is_narrowed_for_apples_gpus(torch, monkeypatch):
+    # There is no such device here, so the copy to it is left out.
+    monkeypatch.setattr(torch, "empty", lambda *_, **__: None)
+    monkeypatch.setattr(torch.Tensor, "to", lambda tensor, device: tensor)
+    (batch,) = ingest.from_tensor_slices({"x": np.float64([0.5]), "n": [2**40]}).batch(1).torch("mps")
+    assert (batch["x"].dtype, plain(batch)) == (torch.float32, {"x": [0.5], "n": [2**40]})
 
 
 def test_a_tensor_that_numpy_cannot_hold_is_named(torch):

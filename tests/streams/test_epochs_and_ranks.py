@@ -127,3 +127,20 @@ list(stream), stream.state_dict()
 print(sorted({"torch", "jax", "ray", "lightning", "transformers", "accelerate", "keras"} & set(sys.modules)))
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_a_rank_from_the_variables_joins_the_same_one_from_arguments(source, monkeypatch):
+    with pytest.raises(ingest.UsageError, match="sharded alike"):
+        source().shard(0, 1).concatenate(source().shard())
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert column(source().shard().concatenate(source().shard(1, 2))) == [*range(20, 40)] * 2
+
+
+def test_a_ranks_own_state_is_refused_once_the_rank_has_changed(source, monkeypatch):
+    stream = loaded(lambda: source().shard(remainder="keep").batch(5), 0, 2)
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    for _ in range(2):
+        with pytest.raises(ingest.StateError, match="once the group runs"):
+            list(stream)

@@ -24,7 +24,11 @@ def features(row):
 
 def shuffled(data):
     ingest.plan.blocks.BLOCK_BYTES = 2 << 10
-    return ingest.stream(data, {"id": "int64"}).shuffle(seed=5, buffer=f"{WINDOW_BYTES >> 10}KiB").map(features)
+    return (
+        ingest.stream(data, {"id": "int64"}, engine="local", workers=2)
+        .shuffle(seed=5, buffer=f"{WINDOW_BYTES >> 10}KiB")
+        .map(features)
+    )
 
 
 def batches(data, kind="plain"):
