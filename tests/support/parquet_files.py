@@ -1,4 +1,4 @@
-"""Parquet's metadata taken apart and put together, and its blocks, from the format and docs/parquet.md alone.
+"""Parquet's metadata taken apart and put together, and its blocks, from the format and docs/order.md alone.
 
 A Thrift struct is a dict of field numbers. A value is an int, bytes, a list or a struct, or else an `Other`.
 """
@@ -121,18 +121,21 @@ def reference_blocks(data, smallest=2**20):
     footer, blocks = split(data)[1], []
     leaves = [element for element in footer[2][1:] if not element.get(5)]
     for group in (group for group in footer[4] if group[3]):
-        rows, size, pages = group[3], 0, 0
+        rows, size, pages, encoded = group[3], 0, 0, 0
         for leaf, chunk in zip(leaves, (column[3] for column in group[1]), strict=True):
             statistics, text = chunk.get(12, {}), 0
-            if leaf[1] == 6 and 1 in chunk.get(16, {}):
+            if 1 in chunk.get(16, {}):
                 text = chunk[16][1]
-            elif leaf[1] == 6 and {2, 8} & set(chunk[2]):
+            elif {2, 8} & set(chunk[2]):
                 text = (chunk[5] - statistics.get(3, 0)) * min(len(statistics.get(n, b"")) for n in (5, 6))
-            own = max(chunk[6], chunk[5] * [1, 4, 8, 12, 4, 8, 4, leaf.get(2)][leaf[1]] + text)
+            own = chunk[5] * [1, 4, 8, 12, 4, 8, 4, leaf.get(2)][leaf[1]]
+            own = max(chunk[6], own + text) if leaf[1] == 6 else own
             count = sum(each[3] for each in chunk.get(13, ()) if each[1] in (0, 3))
             size, pages = size + own, pages + (own // count if count else min(own, 2**20))
+            encoded += chunk[6] // count if count else min(chunk[6], 2**20)
         size = max(size, rows)
-        n = max(min(max(pages, smallest), 8 * smallest) * rows // size, -(-rows // 65536))
+        target = max(min(max(pages, smallest), 8 * smallest), min(encoded // 4, 64 * smallest))
+        n = max(target * rows // size, -(-rows // 65536))
         n = (n + 10000) // 20000 * 20000 if n >= 15000 else max(2**k for k in range(15) if 2**k <= 4 * n // 3)
         counts = [min(n, rows - start) for start in range(0, rows, n)]
         blocks += [(count, min(count * -(-size // rows), 2**31)) for count in counts]

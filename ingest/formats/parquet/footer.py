@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from ingest import storage
 from ingest.errors import CorruptRecordError, DataError, IngestError, SchemaError
 from ingest.formats.parquet.cache import Cache
-from ingest.formats.parquet.layout import BYTE_ARRAY, Layout, layout_of
+from ingest.formats.parquet.file_schema import BYTE_ARRAY, FileSchema, parse_schema
 from ingest.formats.parquet.thrift import MAGIC
 from ingest.native import parquet as kernel
 
 _FIRST_READ = 16 << 10
 _MOST_ROWS_IN_GROUP = 2**31 - 1
-_MOST_BYTES_IN_CHUNK = 1 << 40
+_MOST_DECODED_BYTES = 1 << 44
 _ENCRYPTED = "this Parquet file is encrypted, which ingest cannot read; decrypt it first"
 
 _CHUNK = np.dtype(
@@ -54,7 +54,7 @@ class Chunk(NamedTuple):
 class Footer:
     """Row groups that have no rows are left out."""
 
-    layout: Layout
+    schema: FileSchema
     writer: bytes
     rows: list[int]
     """Of each row group."""
@@ -111,26 +111,26 @@ def _read(file: storage.File) -> Footer:
 
 
 def _parse(file: storage.File, data: NDArray[np.uint8]) -> Footer:
-    schema, arrow_schema, writer, total, is_encrypted, rows, numbers = kernel.read_footer(data)
+    encoded_schema, arrow_schema, writer, total, is_encrypted, rows, numbers = kernel.read_footer(data)
     if is_encrypted:
         raise DataError(_ENCRYPTED, file=file.url)
-    layout = layout_of(schema, arrow_schema)
-    if len(layout.columns) < len(layout.arrow):
-        name = next(name for name in layout.columns if len(layout.arrow.get_all_field_indices(name)) > 1)
+    schema = parse_schema(encoded_schema, arrow_schema)
+    if len(schema.columns) < len(schema.arrow):
+        name = next(name for name in schema.columns if len(schema.arrow.get_all_field_indices(name)) > 1)
         raise SchemaError("the file has several columns of this name", file=file.url, feature=name)
     if (most := int(rows.max(initial=0))) > _MOST_ROWS_IN_GROUP or total > rows.sum():
         raise ValueError(f"it claims {max(most, total):,} rows, which its row groups cannot hold")
-    if len(numbers) != len(rows) * len(layout.leaves) * len(_CHUNK.names or ()):
+    if len(numbers) != len(rows) * len(schema.leaves) * len(_CHUNK.names or ()):
         raise ValueError("its row groups do not have the columns of its schema")
-    raw, rows = numbers.view(_CHUNK).reshape(len(rows), len(layout.leaves))[rows > 0], rows[rows > 0]
+    raw, rows = numbers.view(_CHUNK).reshape(len(rows), len(schema.leaves))[rows > 0], rows[rows > 0]
     if raw["is_elsewhere"].any():
         raise DataError("this Parquet file only describes other files; read those instead", file=file.url)
-    return Footer(layout, writer, rows.tolist(), _chunks(raw, rows, layout, file.size - len(data) - 8, writer))
+    return Footer(schema, writer, rows.tolist(), _chunks(raw, rows, schema, file.size - len(data) - 8, writer))
 
 
-def _chunks(raw: Any, rows: NDArray[np.int64], layout: Layout, end: int, writer: bytes) -> NDArray[np.int64]:
+def _chunks(raw: Any, rows: NDArray[np.int64], schema: FileSchema, end: int, writer: bytes) -> NDArray[np.int64]:
     """The fields of `Chunk`, from those of the kernel. `end` is where the footer starts."""
-    physical_types, widths, _, repetitions = np.array(layout.leaves, np.int64).reshape(-1, 4).T
+    physical_types, widths, _, repetitions = np.array(schema.leaves, np.int64).reshape(-1, 4).T
     values, size, dictionary = raw["values"], raw["size"], raw["dictionary_offset"]
     # Some writers give a dictionary offset of 0 where there is no dictionary.
     start = np.where((dictionary > 0) & (dictionary < raw["data_offset"]), dictionary, raw["data_offset"])
@@ -139,16 +139,18 @@ def _chunks(raw: Any, rows: NDArray[np.int64], layout: Layout, end: int, writer:
     if np.where(repetitions > 0, values < rows[:, None], values != rows[:, None]).any():
         raise ValueError("a row group claims other rows than its columns hold")
     uncompressed_size = raw["uncompressed_size"].clip(0)
-    claimed = values.astype(float) * (widths + raw["bound_size"].clip(0)) + raw["text_size"] + uncompressed_size
-    if (claimed > _MOST_BYTES_IN_CHUNK).any():
-        raise ValueError("a column claims more than a terabyte in one row group")
+    claimed = values.astype(float) * (widths + raw["bound_size"].clip(0)) + raw["text_size"].clip(0) + uncompressed_size
+    if claimed.sum() > _MOST_DECODED_BYTES:
+        raise ValueError("its columns claim more than 16 TiB")
     if re.match(rb"parquet-mr( version 1\.([01]\.|2\.[0-8]\b)|$)", writer):
         size = np.minimum(size + 100, end - start)  # These versions left a dictionary's header out of the size.
 
     # A dictionary hides how long the strings are. Where the footer does not say, its statistics give a hint.
     guess = (values - raw["nulls"].clip(0, values)) * raw["bound_size"].clip(0) * raw["uses_dictionary"]
-    text = np.where(raw["text_size"] >= 0, raw["text_size"], guess) * (physical_types == BYTE_ARRAY)
-    decoded_size = np.maximum(uncompressed_size, values * widths + text)
+    text_size = np.maximum(
+        uncompressed_size, values * widths + np.where(raw["text_size"] >= 0, raw["text_size"], guess)
+    )
+    decoded_size = np.where(physical_types == BYTE_ARRAY, text_size, values * widths)
     index_offset, index_size = raw["index_offset"], raw["index_size"]
     index_size = index_size * ((index_offset > 0) & (index_size > 0) & (index_size <= end - index_offset.clip(0)))
     fields = start, start + size, raw["codec"], values, index_offset, index_size, uncompressed_size, decoded_size

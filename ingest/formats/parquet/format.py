@@ -6,7 +6,7 @@ from typing import Any
 from ingest import storage
 from ingest.formats.base import Format, Parser
 from ingest.formats.parquet.footer import starts_as_parquet
-from ingest.formats.parquet.pages import Shelf
+from ingest.formats.parquet.page_tables import PageTableStore
 from ingest.formats.parquet.parser import ParquetParser
 from ingest.formats.parquet.thrift import MAGIC
 from ingest.schema.schema import Schema
@@ -16,7 +16,7 @@ _SUFFIXES = ".parquet", ".parq", ".pq"
 
 @dataclass(frozen=True)
 class Parquet(Format):
-    shelf: Shelf | None = None
+    store: PageTableStore | None = None
 
     name = "parquet"
 
@@ -24,7 +24,7 @@ class Parquet(Format):
         return {"framing": "parquet"}
 
     def parser(self, schema: Schema, inferred: bool, closed: bool) -> Parser:
-        return ParquetParser(schema, self.shelf)
+        return ParquetParser(schema, self.store)
 
 
 def is_named_as_parquet(file: storage.File) -> bool:

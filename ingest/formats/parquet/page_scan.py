@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from ingest import storage
 from ingest.formats.parquet import codecs
-from ingest.formats.parquet.fetching import fetch
+from ingest.formats.parquet.fetch import fetch
+from ingest.formats.parquet.file_schema import Leaf
 from ingest.formats.parquet.footer import Chunk
-from ingest.formats.parquet.layout import Leaf
 from ingest.native import parquet as kernel
 
 _LOCAL_READ = 4 << 10

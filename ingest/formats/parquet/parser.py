@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from ingest import advice, storage
 from ingest.bad_row import BadRow
 from ingest.errors import CorruptRecordError, SchemaError
-from ingest.formats.parquet.casting import WrongType, cast
+from ingest.formats.parquet.arrow_types import plain
+from ingest.formats.parquet.cast import WrongType, cast
 from ingest.formats.parquet.features import as_feature
 from ingest.formats.parquet.footer import read_footer
-from ingest.formats.parquet.pages import Shelf
-from ingest.formats.parquet.picking import Picker
-from ingest.formats.parquet.reading import Damage, read_rows
-from ingest.formats.parquet.rows import ParquetPiece, ParquetRows, Parsed, Span
-from ingest.formats.parquet.types import plain
+from ingest.formats.parquet.gather import Gatherer, PieceColumns
+from ingest.formats.parquet.page_tables import PageTableStore
+from ingest.formats.parquet.row_group import Damage, read_rows
+from ingest.formats.parquet.rows import PIECE_BYTES, ParquetPiece, ParquetRows, Parsed, RowRanges
 from ingest.plan.state import digest
 from ingest.schema.arrays import TOO_LARGE, record_batch
 from ingest.schema.dtypes import TEXT_OR_INTEGER
@@ -34,14 +34,14 @@ class _Part(NamedTuple):
 class ParquetParser:
     """Pages are decoded a block at a time, before a shuffle, and so rows are only picked afterwards."""
 
-    def __init__(self, schema: Schema, shelf: Shelf | None) -> None:
-        self._shelf, self._arrow, self._name = shelf, schema.to_arrow(), digest(repr(schema))
+    def __init__(self, schema: Schema, store: PageTableStore | None) -> None:
+        self._store, self._arrow, self._name = store, schema.to_arrow(), digest(repr(schema))
         self._features = [(name if feature.key is None else feature.key, feature) for name, feature in schema.items()]
         self.columns = list(dict.fromkeys(key for key, _ in self._features))
         """The names that it reads from the files."""
         self._plain = pa.schema([field.with_type(plain(field.type)) for field in self._arrow])
         self._is_plain = self._plain.equals(self._arrow)
-        self._picker = Picker(self._plain)
+        self._gatherer = Gatherer(self._plain)
 
     def __call__(self, rows: ParquetRows) -> tuple[pa.RecordBatch, dict[int, BadRow]]:
         pieces = [self.parse(piece, False) for piece in rows.pieces]
@@ -55,7 +55,9 @@ class ParquetParser:
             owners, numbers = np.delete(owners, list(bad_rows)), np.delete(numbers, list(bad_rows))
         if not self._features or not len(numbers):
             return record_batch([pa.nulls(0, kind) for kind in self._arrow.types], self._arrow, len(numbers)), bad_rows
-        batch = self._picker.pick([piece.held for piece in pieces], owners, numbers)
+        # A `repeat` keeps the pieces of a tiny source, and writing to a batch must not change its next pass.
+        may_be_reused = sum(piece.size for piece in rows.pieces) <= PIECE_BYTES
+        batch = self._gatherer.gather([piece.columns for piece in pieces], owners, numbers, may_be_reused)
         if not self._is_plain:
             columns = [cast(column, kind)[0] for column, kind in zip(batch.columns, self._arrow.types, strict=True)]
             batch = record_batch(columns, self._arrow, batch.num_rows)
@@ -78,23 +80,24 @@ class ParquetParser:
             first += part.batch.num_rows
         batches = [part.batch for part in parts] or [self._nulls(0)]
         batch = batches[0] if len(batches) == 1 or not self._features else pa.concat_batches(batches)
-        piece.parsed = Parsed(self._name, self._picker.hold(batch, is_shuffled), faults, bad_rows)
+        columns = self._gatherer.for_shuffle(batch) if is_shuffled else PieceColumns(batch)
+        piece.parsed = Parsed(self._name, columns, faults, bad_rows)
         return piece.parsed
 
-    def _read(self, span: Span) -> _Part:
+    def _read(self, span: RowRanges) -> _Part:
         if span.damage is not None:
             return _Part(self._nulls(1), [])
         footer = read_footer(span.file)
-        found, damage = read_rows(span.file, footer, span.group, span.rows, self.columns, self._shelf)
+        found, damage = read_rows(span.file, footer, span.group, span.rows, self.columns, self._store)
         faults = [(_indexes(span, each), BadRow(each.reason, each.column, CorruptRecordError)) for each in damage]
         intact = np.delete(np.arange(span.size), np.concatenate([rows for rows, _ in faults])) if damage else None
         if not (count := span.size if intact is None else len(intact)):
             return _Part(self._nulls(span.size), faults)
         columns = []
         for key, feature in self._features:
-            stored = footer.layout.columns[key].field.type if key in found else pa.null()
+            stored = footer.schema.columns[key].field.type if key in found else pa.null()
             try:
-                column, misfits = as_feature(
+                column, bad_values = as_feature(
                     cast(found[key] if key in found else pa.nulls(count), plain(stored))[0], feature
                 )
             except WrongType:
@@ -105,7 +108,7 @@ class ParquetParser:
             except pa.ArrowCapacityError:
                 raise SchemaError(f"it {TOO_LARGE}", file=span.file.url, feature=key) from None
             columns.append(column)
-            faults += [(np.flatnonzero(r) if intact is None else intact[r], BadRow(why, key)) for r, why in misfits]
+            faults += [(np.flatnonzero(r) if intact is None else intact[r], BadRow(why, key)) for r, why in bad_values]
         batch = record_batch(columns, self._plain, count)
         if intact is not None:
             # Bad rows keep their places, so that they do not move the rows after them.
@@ -118,7 +121,7 @@ class ParquetParser:
         return record_batch([pa.nulls(count, kind) for kind in self._plain.types], self._plain, count)
 
 
-def _indexes(span: Span, damage: Damage) -> NDArray[np.int64]:
+def _indexes(span: RowRanges, damage: Damage) -> NDArray[np.int64]:
     """The numbers of damaged rows among those of the span."""
     before = sum(len(range(rows.start, min(rows.stop, damage.rows.start))) for rows in span.rows)
     return before + np.arange(len(damage.rows))

@@ -11,10 +11,13 @@ from numpy.typing import NDArray
 
 from ingest import storage
 from ingest.bad_row import BadRow
-from ingest.formats.parquet.picking import Held
+from ingest.formats.parquet.gather import PieceColumns
+
+PIECE_BYTES = 8 << 20
+"""How much is worth a load of its own, once it is decoded."""
 
 
-class Span(NamedTuple):
+class RowRanges(NamedTuple):
     """Ascending ranges of the rows of one row group."""
 
     file: storage.File
@@ -35,7 +38,7 @@ class Parsed:
     """The rows of a piece as one parser wants them."""
 
     parser: str
-    held: Held
+    columns: PieceColumns
     faults: NDArray[np.int32] | None
     """For each row, its index in `bad_rows`, or -1 for a good one. None if all are good."""
     bad_rows: list[BadRow]
@@ -45,7 +48,7 @@ class Parsed:
 class ParquetPiece:
     """A stream's load parses it at once. Elsewhere that is left to its first use, when the columns are known."""
 
-    spans: list[Span]
+    spans: list[RowRanges]
     size: int
     """About how many bytes all its columns take."""
     parsed: Parsed | None = None

@@ -1,4 +1,4 @@
-"""Writing the few pieces of Parquet's metadata that an excerpt needs, in Thrift's compact protocol.
+"""Writing the few pieces of Parquet's metadata that a subset needs, in Thrift's compact protocol.
 
 A field starts with one byte: how far its number is past that of the field before, and then its type.
 """

@@ -1,10 +1,12 @@
-"""Parquet's metadata, and columns as rows. A reader raises ValueError for what it cannot parse.
+"""Parquet's metadata, and gathering shuffled rows. A reader raises ValueError for what it cannot parse.
 
 Chunks, pages and page locations come as flat arrays of the fields of their structs in metadata.h.
 """
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ingest.native.arrow import ExportedColumns
 
 _Bytes = NDArray[np.uint8]
 _Numbers = NDArray[np.int64]
@@ -22,10 +24,18 @@ def read_page_headers(data: _Bytes) -> tuple[_Numbers, bool]:
 def count_row_starts(body: _Bytes, values: int, level_bits: int) -> tuple[int, bool]:
     """How many rows start in an uncompressed version 1 page, and whether its first value starts one."""
 
-def to_rows(widths: list[int], columns: list[tuple[_Bytes, _Bytes | None, int]], count: int) -> _Bytes:
+def transpose(widths: list[int], columns: list[tuple[_Bytes, _Bytes | None, int]], count: int) -> _Bytes:
     """Each column is its values, its validity bitmap and its offset."""
 
-def to_columns(
-    widths: list[int], may_be_null: list[bool], pieces: list[_Bytes], owners: _Numbers, picks: _Numbers
-) -> list[tuple[_Bytes | None, _Bytes]]:
-    """The validity bitmap and the values of each column, for row `picks[i]` of piece `owners[i]`."""
+def gather_fixed(
+    widths: list[int], may_be_null: list[bool], pieces: list[_Bytes], owners: _Numbers, rows: _Numbers
+) -> ExportedColumns:
+    """The columns of row `rows[i]` of the transposed piece `owners[i]`, for each i."""
+
+def gather_sequences(
+    item_width: int, values: list[_Bytes], offsets: list[_Numbers], owners: _Numbers, rows: _Numbers
+) -> tuple[_Bytes, _Numbers]:
+    """The values and the offsets of those rows of a column of strings or lists. Offsets count items."""
+
+def gather_validity(is_null: list[NDArray[np.bool_] | None], owners: _Numbers, rows: _Numbers) -> _Bytes:
+    """The validity bitmap of those rows."""

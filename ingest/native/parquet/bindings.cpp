@@ -5,7 +5,7 @@
 #include "core/python.h"
 #include "parquet/metadata.h"
 #include "parquet/thrift.h"
-#include "parquet/transpose.h"
+#include "parquet/gather.h"
 
 namespace ingest::parquet {
 namespace {
@@ -51,30 +51,82 @@ nb::object rows_of(const std::vector<size_t>& widths, const std::vector<Column>&
             throw std::out_of_range("a column is too short");
         views.push_back({values.data(), validity ? validity->data() : nullptr, offset});
     }
-    return to_array<uint8_t>(without_gil([&] { return to_rows(widths, views, count); }));
+    return to_array<uint8_t>(without_gil([&] { return transpose(widths, views, count); }));
 }
 
-nb::list columns_of(const std::vector<size_t>& widths, const std::vector<bool>& may_be_null,
-                    const std::vector<Input<uint8_t>>& pieces, const Input<int64_t>& owners, const Input<int64_t>& picks) {
-    if (widths.size() != may_be_null.size() || owners.size() != picks.size())
-        throw std::invalid_argument("the lengths differ");
-    auto columns = without_gil([&] {
-        const size_t stride = row_size(widths);
-        std::vector<const uint8_t*> rows(picks.size());
-        for (size_t i = 0; i < rows.size(); ++i) {
-            const Input<uint8_t>& piece = pieces.at(static_cast<size_t>(owners.data()[i]));
-            const auto row = static_cast<uint64_t>(picks.data()[i]);
-            if (row > UINT32_MAX || (row + 1) * stride > piece.size()) throw std::out_of_range("no such row");
-            rows[i] = piece.data() + row * stride;
-        }
-        return to_columns(widths, may_be_null, rows);
-    });
-    nb::list result;
-    for (PickedColumn& column : columns) {
-        nb::object validity = column.validity.size() ? to_array<uint8_t>(std::move(column.validity)) : nb::none();
-        result.append(nb::make_tuple(validity, to_array<uint8_t>(std::move(column.values))));
+// Row `rows[i]` of piece `owners[i]`, for each i.
+struct Picks {
+    Picks(const Input<int64_t>& owners, const Input<int64_t>& rows) : owners(owners.data()), rows(rows.data()), size(rows.size()) {
+        if (owners.size() != size) throw std::invalid_argument("each row needs its piece");
     }
-    return result;
+
+    // The row of pick `i`, checked against the number of rows that its piece has.
+    size_t row(size_t i, size_t count) const {
+        if (static_cast<uint64_t>(rows[i]) >= count) throw std::out_of_range("no such row");
+        return static_cast<size_t>(rows[i]);
+    }
+
+    const int64_t *owners, *rows;
+    size_t size;
+};
+
+arrow::ExportedColumns fixed_of(const std::vector<size_t>& widths, const std::vector<bool>& may_be_null,
+                                const std::vector<Input<uint8_t>>& pieces, const Input<int64_t>& owners,
+                                const Input<int64_t>& numbers) {
+    if (widths.empty() || widths.size() != may_be_null.size()) throw std::invalid_argument("each column needs its width");
+    const Picks picks(owners, numbers);
+    return without_gil([&] {
+        const size_t stride = row_size(widths);
+        std::vector<size_t> counts;
+        for (const auto& piece : pieces) counts.push_back(piece.size() / stride);
+        std::vector<const uint8_t*> rows(picks.size);
+        for (size_t i = 0; i < picks.size; ++i) {
+            const size_t row = picks.row(i, counts.at(picks.owners[i]));
+            rows[i] = pieces[picks.owners[i]].data() + row * stride;
+        }
+        return arrow::ExportedColumns(gather_fixed(widths, may_be_null, rows));
+    });
+}
+
+nb::tuple sequences_of(size_t item_width, const std::vector<Input<uint8_t>>& values,
+                       const std::vector<Input<int64_t>>& offsets, const Input<int64_t>& owners,
+                       const Input<int64_t>& numbers) {
+    if (!item_width || values.size() != offsets.size()) throw std::invalid_argument("each piece needs its offsets");
+    const Picks picks(owners, numbers);
+    Sequences gathered = without_gil([&] {
+        struct View {
+            const uint8_t* values;
+            const int64_t* offsets;
+            size_t items, rows;
+        };
+        std::vector<View> views;
+        for (size_t piece = 0; piece < values.size(); ++piece)
+            views.push_back({values[piece].data(), offsets[piece].data(), values[piece].size() / item_width,
+                             std::max<size_t>(offsets[piece].size(), 1) - 1});
+        std::vector<Bytes> rows(picks.size);
+        for (size_t i = 0; i < picks.size; ++i) {
+            const View& view = views.at(picks.owners[i]);
+            const size_t row = picks.row(i, view.rows);
+            const uint64_t start = view.offsets[row], stop = view.offsets[row + 1];
+            if (start > stop || stop > view.items) throw std::out_of_range("offsets must ascend inside the values");
+            rows[i] = {view.values + start * item_width, view.values + stop * item_width};
+        }
+        return gather_sequences(item_width, rows);
+    });
+    return nb::make_tuple(to_array<uint8_t>(std::move(gathered.values)), to_array<int64_t>(std::move(gathered.offsets)));
+}
+
+nb::object validity_of(const std::vector<std::optional<Input<bool>>>& is_null, const Input<int64_t>& owners,
+                       const Input<int64_t>& numbers) {
+    const Picks picks(owners, numbers);
+    return to_array<uint8_t>(without_gil([&] {
+        Buffer is_valid = Buffer::of_size(picks.size);
+        for (size_t i = 0; i < picks.size; ++i) {
+            const auto& flags = is_null.at(picks.owners[i]);
+            is_valid.data()[i] = !flags || !flags->data()[picks.row(i, flags->size())];
+        }
+        return arrow::packed_bits<uint8_t>(is_valid);
+    }));
 }
 
 void bind(nb::module_& module) {
@@ -91,8 +143,10 @@ void bind(nb::module_& module) {
         const RowStarts starts = on_valid_metadata([&] { return count_row_starts(bytes_of(body), values, level_bits); });
         return nb::make_tuple(starts.count, starts.starts_with_one);
     });
-    module.def("to_rows", rows_of);
-    module.def("to_columns", columns_of);
+    module.def("transpose", rows_of);
+    module.def("gather_fixed", fixed_of);
+    module.def("gather_sequences", sequences_of);
+    module.def("gather_validity", validity_of);
 }
 
 const Submodule submodule("parquet", bind);

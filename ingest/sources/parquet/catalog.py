@@ -16,7 +16,6 @@ from ingest import storage
 from ingest.errors import CorruptRecordError
 from ingest.formats.parquet.blocks import RowGroup, row_groups
 from ingest.formats.parquet.footer import read_footer
-from ingest.formats.parquet.layout import Layout
 from ingest.plan.blocks import Blocks
 from ingest.sources.index import Index
 
@@ -29,8 +28,8 @@ class _Summary(NamedTuple):
     """Of one file."""
 
     groups: list[RowGroup]
-    layout: Layout | None = None
-    leaf_sizes: NDArray[np.int64] | None = None
+    schema: bytes = b""
+    column_sizes: NDArray[np.int64] | None = None
     damage: str | None = None
 
 
@@ -53,8 +52,7 @@ class Catalog:
     def of(cls, files: Sequence[storage.File], index: Index) -> Self:
         if (kept := index.read("footer", files, _VERSION)) is not None:
             return cls._decode(kept)
-        is_local = all(file.store.is_local for file in files)
-        catalog = cls._join(list(map(_summarise, files)) if is_local else storage.concurrently(_summarise, files))
+        catalog = cls._join(storage.concurrently(_summarise, files))
         index.write("footer", files, _VERSION, catalog._encode())
         return catalog
 
@@ -102,19 +100,18 @@ class Catalog:
 
     @classmethod
     def _join(cls, summaries: Sequence[_Summary]) -> Self:
-        firsts: dict[int, tuple[int, Layout]] = {}
-        leaf_sizes: dict[int, NDArray[np.int64]] = {}
+        firsts: dict[bytes, int] = {}
+        totals: dict[bytes, NDArray[np.int64]] = {}
         for number, each in enumerate(summaries):
-            if each.layout is not None and each.leaf_sizes is not None:
-                key = id(each.layout)  # Files with the same schema mostly share the object.
-                firsts.setdefault(key, (number, each.layout))
-                leaf_sizes[key] = leaf_sizes.get(key, 0) + each.leaf_sizes
+            if each.column_sizes is not None:
+                firsts.setdefault(each.schema, number)
+                totals[each.schema] = totals.get(each.schema, 0) + each.column_sizes
+        schemas = {number: pa.ipc.read_schema(pa.py_buffer(encoded)) for encoded, number in firsts.items()}
         column_sizes = Counter[str]()
-        for key, (_, layout) in firsts.items():
-            sizes = leaf_sizes[key].tolist()
-            column_sizes.update({name: sum(sizes[leaf] for leaf in c.leaves) for name, c in layout.columns.items()})
+        for encoded, number in firsts.items():
+            column_sizes.update(dict(zip(schemas[number].names, totals[encoded].tolist(), strict=True)))
         return cls(
-            {number: layout.arrow for number, layout in firsts.values()},
+            schemas,
             dict(column_sizes),
             {number: each.damage for number, each in enumerate(summaries) if each.damage is not None},
             np.array([len(each.groups) for each in summaries], np.int64),
@@ -146,4 +143,6 @@ def _summarise(file: storage.File) -> _Summary:
         footer = read_footer(file)
     except CorruptRecordError as error:
         return _Summary([_DAMAGED_FILE], damage=error.reason)
-    return _Summary(row_groups(footer), footer.layout, footer.of_chunks("decoded_size").sum(axis=0))
+    sizes_before = np.append(0, np.cumsum(footer.of_chunks("decoded_size").sum(axis=0)))
+    first_leaves = [*(column.leaves.start for column in footer.schema.columns.values()), len(footer.schema.leaves)]
+    return _Summary(row_groups(footer), footer.schema.serialized, np.diff(sizes_before[first_leaves]))

@@ -20,7 +20,7 @@ from ingest.errors import CorruptRecordError
 from ingest.formats.parquet import codecs
 from ingest.formats.parquet.blocks import row_groups
 from ingest.formats.parquet.footer import read_footer
-from ingest.formats.parquet.rows import ParquetPiece, ParquetRows, Span
+from ingest.formats.parquet.rows import ParquetPiece, ParquetRows, RowRanges
 from ingest.formats.rows import Head
 from ingest.sources.extents import Extent, ExtentReader, Report, Tally
 
@@ -29,7 +29,7 @@ _MOST_RUNS_IN_PIECE = 64
 
 
 class _Run(NamedTuple):
-    span: Span
+    span: RowRanges
     size: int
 
     @property
@@ -86,13 +86,13 @@ class ParquetReader(ExtentReader):
         try:
             footer = read_footer(file)
         except CorruptRecordError as error:
-            return [_Run(Span(file, 0, 0, [range(1)], error.reason), 1)], Head()
+            return [_Run(RowRanges(file, 0, 0, [range(1)], error.reason), 1)], Head()
         runs, first_row = [], 0
         for number, (rows, size, block_rows) in enumerate(row_groups(footer)):
             step = rows if size <= self.run_bytes else max(self.run_bytes * rows // size // block_rows, 1) * block_rows
             for start in range(0, rows, step):
                 part = range(start, min(start + step, rows))
-                runs.append(_Run(Span(file, number, first_row, [part]), max(size * len(part) // rows, 1)))
+                runs.append(_Run(RowRanges(file, number, first_row, [part]), max(size * len(part) // rows, 1)))
             first_row += rows
         return runs, Head(compression=codecs.name(int(footer.of_chunks("codec").max(initial=0))))
 

@@ -6,12 +6,12 @@ from ingest import storage
 from ingest.engine.pipeline import Submitted, in_order
 from ingest.engine.protocol import EngineFactory
 from ingest.errors import CorruptRecordError, SchemaError
+from ingest.formats.parquet.arrow_types import unify
 from ingest.formats.parquet.converted import applied_features, left_to_apply
 from ingest.formats.parquet.footer import read_footer
 from ingest.formats.parquet.format import Parquet
-from ingest.formats.parquet.pages import page_tables
+from ingest.formats.parquet.page_tables import page_tables
 from ingest.formats.parquet.parser import ParquetParser
-from ingest.formats.parquet.types import unify
 from ingest.formats.rows import Rows
 from ingest.limits import Limits
 from ingest.plan.blocks import Blocks
@@ -53,7 +53,12 @@ class ParquetSource(FileSource):
         schemas = list(self.catalog.schemas.values())
         self._types = {field.name: field.type for schema in reversed(schemas) for field in schema}
         self._applied = applied_features(schemas)
-        self.path_columns = PathColumns.of(files, partitions, origin, lambda: self._types)
+        in_all = set(self._types).intersection(*(schema.names for schema in schemas))
+        self.path_columns = PathColumns.of(files, partitions, origin, lambda: in_all)
+        for name in sorted(self._types.keys() & self.path_columns.features.keys()):
+            if name not in self.path_columns.texts or self.path_columns.texts[name].null_count:
+                reason = "some files hold this column, and others only have it in their paths; read them apart"
+                raise SchemaError(reason, feature=name)
         self.is_inferred, self._parsers = given is None, dict[Names, ParquetParser]()
         if given is None:
             given = Schema(unify((files[number].url, each) for number, each in self.catalog.schemas.items()))
@@ -144,4 +149,4 @@ class ParquetSource(FileSource):
 
 def _scan_pages(file: storage.File, group: int, index: Index) -> None:
     footer = read_footer(file)
-    page_tables(file, footer, group, range(len(footer.layout.leaves)), None, index)
+    page_tables(file, footer, group, range(len(footer.schema.leaves)), None, index)

@@ -47,6 +47,7 @@ def write_golden(path):
         (3000, {6: Long(12_000_000)}),
         (5000, {6: Long(20_000_000), 13: [{1: 0, 2: 0, 3: 4}]}),
         (50_000, {6: Long(100_000), 13: [{1: 0, 2: 8, 3: 3}], 16: {1: Long(1_000_000)}}),
+        (2048, {6: Long(200_000_000), 13: [{1: 0, 2: 0, 3: 2}]}),
         (9000, {2: [0, 8], 6: Long(20_000), 12: {3: Long(1000), 5: b"z" * 700, 6: b"a" * 500}}),
     ]
     body, first, encoded = b"PAR1", 0, []
@@ -69,13 +70,14 @@ def test_golden_vectors(tmp_path):
     blocks = reference_blocks(path.read_bytes())
     order = column(ingest.stream(path).select("id").shuffle(seed=7, buffer="8MiB").epoch(2))
     assert [(*block, len(list(same))) for block, same in itertools.groupby(blocks)] == [
-        *[(256, 1026304, 11), (184, 737656, 1)],
-        *[(1024, 4105216, 4), (904, 3624136, 1)],
-        *[(40000, 1320000, 1), (10000, 330000, 1)],
+        *[(256, 1026048, 11), (184, 737472, 1)],
+        *[(1024, 4104192, 4), (904, 3623232, 1)],
+        *[(40000, 1280000, 1), (10000, 320000, 1)],
+        (256, 25002240, 8),
         *[(2048, 935936, 4), (808, 369256, 1)],
     ]
-    assert order[:6] == [3794, 65905, 65883, 64405, 65680, 65335]
-    assert hashlib.sha256(np.array(order, "<i8")).hexdigest()[:16] == "9ff4321f7b1ea2ac"
+    assert order[:6] == [59829, 59831, 59890, 59856, 59920, 59864]
+    assert hashlib.sha256(np.array(order, "<i8")).hexdigest()[:16] == "7a8ff48d990d0cdc"
     assert order == reference_order(blocks, 7, 2, 8 << 20)
 
 
@@ -191,7 +193,7 @@ def test_pages_are_scanned_once_and_not_at_all_with_a_page_index(tmp_path, s3, b
             tmp_path / "rows", table, max_rows_per_page=1024, use_dictionary=False, write_page_index=page_index
         )
         s3.put("rows.parquet", path.read_bytes())
-        ingest.formats.parquet.pages._tables._clear()
+        ingest.formats.parquet.page_tables._tables._clear()
         stream = ingest.stream(s3.url("rows.parquet"), storage_options=s3.options, index=tmp_path / "index")
         reads(s3)
         assert sorted(column(stream.shuffle(buffer="32KiB"))) == sorted(table["id"])

@@ -6,19 +6,19 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ingest.formats.parquet import nesting
+from ingest.formats.parquet import lists
 from ingest.schema.arrays import TOO_LARGE, items_not_text
 from ingest.schema.dtypes import is_text
 
 
-class Misfit(NamedTuple):
+class BadValues(NamedTuple):
     """Rows that cannot be delivered. Their values in the column may be anything."""
 
     rows: NDArray[np.bool_]
     reason: str
 
 
-Cast = tuple[pa.Array, list[Misfit]]
+Cast = tuple[pa.Array, list[BadValues]]
 
 
 class WrongType(Exception):
@@ -34,45 +34,45 @@ def cast(array: pa.Array, kind: pa.DataType) -> Cast:
     if pa.types.is_dictionary(array.type):
         return cast(array.dictionary_decode(), kind)
     if isinstance(kind, pa.BaseExtensionType):
-        storage, misfits = cast(array, kind.storage_type)
-        return kind.wrap_array(storage), misfits
+        storage, bad_values = cast(array, kind.storage_type)
+        return kind.wrap_array(storage), bad_values
     if pa.types.is_null(array.type) or (pa.types.is_null(kind) and array.null_count == len(array)):
         return pa.nulls(len(array), kind), []
     if pa.types.is_dictionary(kind):
-        values, misfits = cast(array, kind.value_type)
-        return values.dictionary_encode().cast(kind), misfits
+        values, bad_values = cast(array, kind.value_type)
+        return values.dictionary_encode().cast(kind), bad_values
     if pa.types.is_struct(kind) and pa.types.is_struct(array.type):
         names = {field.name: number for number, field in enumerate(array.type)}
         absent = pa.nulls(len(array))
         return _as_struct(array, [array.field(names[f.name]) if f.name in names else absent for f in kind], kind)
-    if nesting.holds_lists(kind) and nesting.holds_lists(array.type):
+    if lists.holds_lists(kind) and lists.holds_lists(array.type):
         return _as_lists(array, kind)
     return _as_values(array, kind)
 
 
 def _as_struct(array: pa.Array, fields: list[pa.Array], kind: pa.DataType) -> Cast:
     children = [cast(each, field.type) for each, field in zip(fields, kind, strict=True)]
-    buffers = [nesting.validity_of(array)]
+    buffers = [lists.validity_of(array)]
     struct = pa.Array.from_buffers(kind, len(array), buffers, children=[child for child, _ in children])
-    return struct, [misfit for _, misfits in children for misfit in misfits]
+    return struct, [each for _, bad_values in children for each in bad_values]
 
 
 def _as_lists(array: pa.Array, kind: pa.DataType) -> Cast:
-    offsets, items, item_type = nesting.offsets_of(array), nesting.items_of(array), nesting.item_field(kind).type
+    offsets, items, item_type = lists.offsets_of(array), lists.items_of(array), lists.item_field(kind).type
     if pa.types.is_map(kind) and pa.types.is_struct(items.type) and items.type.num_fields == 2:
         # Writers give a map's keys and values all sorts of names.
-        items, misfits = _as_struct(items, [items.field(0), items.field(1)], item_type)
+        items, bad_values = _as_struct(items, [items.field(0), items.field(1)], item_type)
     else:
-        items, misfits = cast(items, item_type)
-    misfits = [Misfit(nesting.rows_with(rows, offsets), reason) for rows, reason in misfits]
-    valid = nesting.validity_of(array)
+        items, bad_values = cast(items, item_type)
+    bad_values = [BadValues(lists.rows_with(rows, offsets), reason) for rows, reason in bad_values]
+    valid = lists.validity_of(array)
     if not pa.types.is_fixed_size_list(kind):
-        return nesting.list_array(kind, offsets, items, valid), misfits
+        return lists.list_array(kind, offsets, items, valid), bad_values
     fits = np.diff(offsets) == kind.list_size
-    if (others := ~fits & ~nesting.nulls_of(array)).any():
-        misfits.append(Misfit(others, f"it has a list whose length is not {kind.list_size}"))
-    items = nesting.padded(items, offsets, fits, kind.list_size)
-    return pa.Array.from_buffers(kind, len(array), [valid], children=[items]), misfits
+    if (others := ~fits & ~lists.nulls_of(array)).any():
+        bad_values.append(BadValues(others, f"it has a list whose length is not {kind.list_size}"))
+    items = lists.padded(items, offsets, fits, kind.list_size)
+    return pa.Array.from_buffers(kind, len(array), [valid], children=[items]), bad_values
 
 
 def _as_values(array: pa.Array, kind: pa.DataType) -> Cast:
@@ -80,7 +80,7 @@ def _as_values(array: pa.Array, kind: pa.DataType) -> Cast:
     if not _may_become(source, kind):
         raise WrongType
     if pa.types.is_boolean(kind) and (bad := _would_change(array, kind)).any():
-        return array.cast(kind), [Misfit(bad, f"its value is neither 0 nor 1; read it as {source}")]
+        return array.cast(kind), [BadValues(bad, f"its value is neither 0 nor 1; read it as {source}")]
     try:
         # Whoever asks for floats has accepted rounding.
         return array.cast(kind, safe=not pa.types.is_floating(kind)), []
@@ -95,7 +95,7 @@ def _as_values(array: pa.Array, kind: pa.DataType) -> Cast:
     else:
         bad, reason = _would_change(array, kind), f"its value does not fit {kind}; read it as {source}"
     kept = array.take(pa.array(np.arange(len(array)), mask=bad))
-    return kept.cast(kind, safe=False), [Misfit(bad, reason)]
+    return kept.cast(kind, safe=False), [BadValues(bad, reason)]
 
 
 def _would_change(array: pa.Array, kind: pa.DataType) -> NDArray[np.bool_]:

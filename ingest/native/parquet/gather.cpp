@@ -1,4 +1,4 @@
-#include "parquet/transpose.h"
+#include "parquet/gather.h"
 
 #include <numeric>
 
@@ -22,20 +22,13 @@ void with_width(size_t width, Copy copy) {
 
 size_t values_size(const std::vector<size_t>& widths) { return std::accumulate(widths.begin(), widths.end(), size_t{0}); }
 
-Buffer buffer_of(size_t size) {
-    Buffer buffer;
-    buffer.reserve(size);
-    buffer.resize(size);
-    return buffer;
-}
-
 }  // namespace
 
 size_t row_size(const std::vector<size_t>& widths) { return values_size(widths) + (widths.size() + 7) / 8; }
 
-Buffer to_rows(const std::vector<size_t>& widths, const std::vector<ColumnView>& columns, size_t count) {
+Buffer transpose(const std::vector<size_t>& widths, const std::vector<ColumnView>& columns, size_t count) {
     const size_t stride = row_size(widths), nulls_at = values_size(widths);
-    Buffer rows = buffer_of(stride * count);
+    Buffer rows = Buffer::of_size(stride * count);
     for (size_t first = 0; stride && first < count; first += kTile) {
         const size_t size = std::min(kTile, count - first);
         uint8_t* const tile = rows.data() + first * stride;
@@ -58,13 +51,13 @@ Buffer to_rows(const std::vector<size_t>& widths, const std::vector<ColumnView>&
     return rows;
 }
 
-std::vector<PickedColumn> to_columns(const std::vector<size_t>& widths, const std::vector<bool>& may_be_null,
-                                     const std::vector<const uint8_t*>& rows) {
+std::vector<arrow::Array> gather_fixed(const std::vector<size_t>& widths, const std::vector<bool>& may_be_null,
+                                       const std::vector<const uint8_t*>& rows) {
     const size_t stride = row_size(widths), nulls_at = values_size(widths), count = rows.size();
-    std::vector<PickedColumn> columns(widths.size());
+    std::vector<arrow::Array> columns;
     for (size_t number = 0; number < widths.size(); ++number) {
-        columns[number].values = buffer_of(widths[number] * count);
-        if (may_be_null[number]) columns[number].validity = buffer_of((count + kTile - 1) / kTile * 8);
+        columns.push_back(arrow::primitives(count, Buffer::of_size(widths[number] * count)));
+        if (may_be_null[number]) columns.back().buffers[0] = Buffer::of_size((count + kTile - 1) / kTile * 8);
     }
     for (size_t first = 0; first < count; first += kTile) {
         const size_t size = std::min(kTile, count - first);
@@ -74,7 +67,7 @@ std::vector<PickedColumn> to_columns(const std::vector<size_t>& widths, const st
             // The next tile's rows are asked for a few at a time, so that they arrive while this one is copied.
             for (; fetched < std::min(first + size + kTile * (number + 1) / widths.size(), count); ++fetched)
                 prefetch({rows[fetched], rows[fetched] + stride});
-            uint8_t* const to = columns[number].values.data() + first * widths[number];
+            uint8_t* const to = columns[number].buffers[1].data() + first * widths[number];
             with_width(widths[number], [=](auto width) {
                 for (size_t row = 0; row < size; ++row) std::memcpy(to + row * width, tile[row] + at, width);
             });
@@ -83,10 +76,30 @@ std::vector<PickedColumn> to_columns(const std::vector<size_t>& widths, const st
             for (size_t row = 0; row < size; ++row)
                 nulls |= uint64_t{(tile[row][nulls_at + number / 8] >> number % 8) & 1u} << row;
             const uint64_t valid = ~nulls;
-            std::memcpy(columns[number].validity.data() + first / 8, &valid, 8);
+            std::memcpy(columns[number].buffers[0].data() + first / 8, &valid, 8);
+            columns[number].null_count += __builtin_popcountll(nulls);
         }
     }
     return columns;
+}
+
+Sequences gather_sequences(size_t item_width, const std::vector<Bytes>& rows) {
+    constexpr size_t kRowsAhead = 8, kBytesAhead = 256;
+    size_t size = 0;
+    for (const Bytes& row : rows) size += row.size();
+    Sequences result{Buffer::of_size(size), Buffer::of_size((rows.size() + 1) * sizeof(int64_t))};
+    int64_t* const offsets = result.offsets.as<int64_t>();
+    offsets[0] = 0;
+    for (size_t i = 0, at = 0; i < rows.size(); ++i) {
+        if (i + kRowsAhead < rows.size()) {
+            const Bytes ahead = rows[i + kRowsAhead];
+            prefetch({ahead.begin, ahead.begin + std::min(ahead.size(), kBytesAhead)});
+        }
+        if (!rows[i].empty()) std::memcpy(result.values.data() + at, rows[i].begin, rows[i].size());
+        at += rows[i].size();
+        offsets[i + 1] = static_cast<int64_t>(at / item_width);
+    }
+    return result;
 }
 
 }  // namespace ingest::parquet

@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from ingest import storage
 from ingest.errors import DataError, IngestError
-from ingest.formats.parquet.excerpt import Excerpt, read_whole
+from ingest.formats.parquet.file_schema import Column
 from ingest.formats.parquet.footer import Footer
-from ingest.formats.parquet.layout import Column
-from ingest.formats.parquet.nesting import items_of, null_mask, with_items
-from ingest.formats.parquet.pages import PageTable, Shelf, page_tables
+from ingest.formats.parquet.lists import items_of, null_mask, with_items
+from ingest.formats.parquet.page_subset import PageSubset, read_whole
+from ingest.formats.parquet.page_tables import PageTable, PageTableStore, page_tables
 
 
 class Damage(NamedTuple):
@@ -27,10 +27,15 @@ class _Unreadable(Exception):
 
 
 def read_rows(
-    file: storage.File, footer: Footer, group: int, rows: Sequence[range], names: Sequence[str], shelf: Shelf | None
+    file: storage.File,
+    footer: Footer,
+    group: int,
+    rows: Sequence[range],
+    names: Sequence[str],
+    store: PageTableStore | None,
 ) -> tuple[dict[str, pa.Array], list[Damage]]:
     """Those of the named columns that the file has, without the damaged rows. `rows` ascend, and do not overlap."""
-    columns = [footer.layout.columns[name] for name in names if name in footer.layout.columns]
+    columns = [footer.schema.columns[name] for name in names if name in footer.schema.columns]
     columns.sort(key=lambda column: column.leaves.start)
     names, leaves = [column.field.name for column in columns], [leaf for column in columns for leaf in column.leaves]
     if not columns:
@@ -38,12 +43,12 @@ def read_rows(
     if sum(map(len, rows)) == footer.rows[group]:
         with contextlib.suppress(_Unreadable), _decoding(file):
             return dict(zip(names, read_whole(file, footer, group, columns), strict=True)), []
-    tables = page_tables(file, footer, group, leaves, rows, shelf)
+    tables = page_tables(file, footer, group, leaves, rows, store)
 
     def read(wanted: Sequence[range]) -> dict[str, pa.Array]:
         with _decoding(file):
-            excerpt = Excerpt(file, footer, group, columns, tables, dict.fromkeys(leaves, wanted))
-            return {column.field.name: _joined([excerpt.read(leaf) for leaf in column.leaves]) for column in columns}
+            subset = PageSubset(file, footer, group, columns, tables, dict.fromkeys(leaves, wanted))
+            return {column.field.name: _joined([subset.read(leaf) for leaf in column.leaves]) for column in columns}
 
     with contextlib.suppress(_Unreadable):
         return read(rows), []
@@ -81,7 +86,7 @@ def _find_damage(
     def fault(leaf: int, wanted: Sequence[range]) -> str | None:
         try:
             with _decoding(file):
-                Excerpt(file, footer, group, [column], tables, {leaf: wanted}).read(leaf)
+                PageSubset(file, footer, group, [column], tables, {leaf: wanted}).read(leaf)
         except _Unreadable as error:
             return str(error)
         return None

@@ -10,7 +10,7 @@ import numpy as np
 
 from ingest import storage
 from ingest.formats.parquet.cache import Cache
-from ingest.formats.parquet.fetching import fetch_into
+from ingest.formats.parquet.fetch import fetch_into
 from ingest.formats.parquet.footer import Chunk, Footer, cache_key
 from ingest.formats.parquet.page_scan import scan_pages
 from ingest.native import parquet as kernel
@@ -44,7 +44,7 @@ class PageTable(NamedTuple):
         return list(itertools.starmap(range, itertools.pairwise([rows.start, *inside, rows.stop])))
 
 
-class Shelf(Protocol):
+class PageTableStore(Protocol):
     """Where scanned tables are kept between runs: the index."""
 
     @property
@@ -67,10 +67,10 @@ def page_tables(
     group: int,
     leaves: Sequence[int],
     rows: Sequence[range] | None,
-    shelf: Shelf | None,
+    store: PageTableStore | None,
 ) -> _Tables:
-    """Tables that hold `rows`, at least for `leaves`: from the page index, the shelf or a scan."""
-    key = cache_key(file), group, None if shelf is None else shelf.url
+    """Tables that hold `rows`, at least for `leaves`: from the page index, the store or a scan."""
+    key = cache_key(file), group, None if store is None else store.url
 
     def is_enough(tables: _Tables) -> bool:
         return all(leaf in tables for leaf in leaves)
@@ -80,12 +80,12 @@ def page_tables(
         tables |= _from_page_index(file, footer, group, [leaf for leaf in leaves if leaf not in tables])
         if is_enough(tables):
             return tables
-        shelved = _decode(None if shelf is None else shelf.read("page", [file], [_VERSION, group]))
-        if missing := [leaf for leaf in leaves if leaf not in tables and leaf not in shelved]:
-            shelved |= _scan(file, footer, group, missing, until_row)
-            if shelf is not None and until_row is None:
-                shelf.write("page", [file], [_VERSION, group], json.dumps(shelved).encode())
-        return tables | shelved
+        stored = _decode(None if store is None else store.read("page", [file], [_VERSION, group]))
+        if missing := [leaf for leaf in leaves if leaf not in tables and leaf not in stored]:
+            stored |= _scan(file, footer, group, missing, until_row)
+            if store is not None and until_row is None:
+                store.write("page", [file], [_VERSION, group], json.dumps(stored).encode())
+        return tables | stored
 
     if rows and len(rows) == 1 and rows[0].start == 0 and not is_enough(_tables.peek(key) or {}):
         # The first rows need only the first pages, so they do not wait for a scan of a large row group.
@@ -102,7 +102,7 @@ def _scan(file: storage.File, footer: Footer, group: int, leaves: list[int], unt
 
     def scan(leaf: int) -> PageTable:
         chunk, rows = footer.chunk(group, leaf), footer.rows[group]
-        return PageTable(*scan_pages(file, chunk, footer.layout.leaves[leaf], rows, until_row, most_bytes))
+        return PageTable(*scan_pages(file, chunk, footer.schema.leaves[leaf], rows, until_row, most_bytes))
 
     return dict(
         zip(leaves, map(scan, leaves) if file.store.is_local else storage.concurrently(scan, leaves), strict=True)

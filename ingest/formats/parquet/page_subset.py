@@ -1,4 +1,4 @@
-"""Excerpts: small Parquet files, made in memory from some pages of a real one.
+"""Subsets of pages: small Parquet files, made in memory from some pages of a real one.
 
 pyarrow reads whole column chunks only. It does not mind, though, if a chunk is just the dictionary and a few chosen
 pages of a longer one, under a footer that says so.
@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 from ingest import native, storage
 from ingest.formats.parquet import codecs, thrift
-from ingest.formats.parquet.fetching import fetch_into
+from ingest.formats.parquet.fetch import fetch_into
+from ingest.formats.parquet.file_schema import BYTE_ARRAY, Column, Leaf, open_in_memory
 from ingest.formats.parquet.footer import Chunk, Footer
-from ingest.formats.parquet.layout import BYTE_ARRAY, Column, Leaf, open_in_memory
 from ingest.formats.parquet.page_scan import page_headers
-from ingest.formats.parquet.pages import PageTable
+from ingest.formats.parquet.page_tables import PageTable
 
 _LONGEST_CHUNK_METADATA = 80
 _MUCH_REPEATED = 8
@@ -27,7 +27,7 @@ _MUCH_REPEATED = 8
 
 @dataclass
 class _Cut:
-    """One leaf's chunk in the excerpt."""
+    """One leaf's chunk in the subset."""
 
     start: int = 0
     stop: int = 0
@@ -37,7 +37,7 @@ class _Cut:
     wanted: list[range] = field(default_factory=list)
     """Which of these were asked for."""
     runs: list[tuple[int, int, int]] = field(default_factory=list)
-    """The start and stop in the file, and the place in the excerpt, of each run of pages."""
+    """The start and stop in the file, and the place in the subset, of each run of pages."""
     openers: list[tuple[int, bytes]] = field(default_factory=list)
     """Pages of our own, with their places."""
 
@@ -54,7 +54,7 @@ def read_whole(file: storage.File, footer: Footer, group: int, columns: Sequence
     return [_checked(column, footer.rows[group]) for column in table.columns]
 
 
-class Excerpt:
+class PageSubset:
     """The pages that hold some ascending ranges of rows, for each leaf of some columns."""
 
     def __init__(
@@ -69,7 +69,7 @@ class Excerpt:
         """`rows` are by leaf. A leaf that they leave out cannot be read."""
         self._cuts, place = {}, len(thrift.MAGIC)
         for leaf in _leaves_of(columns):
-            chunk, described = footer.chunk(group, leaf), footer.layout.leaves[leaf]
+            chunk, described = footer.chunk(group, leaf), footer.schema.leaves[leaf]
             cut = _plan(chunk, described, tables[leaf], rows[leaf], place) if leaf in rows else _Cut(place, place)
             self._cuts[leaf], place = cut, cut.stop
         data = _fetch(file, footer, columns, self._cuts)
@@ -83,7 +83,7 @@ class Excerpt:
                 chunk = footer.chunk(group, leaf)
                 cut.start -= tables[leaf].offsets[0] - chunk.start
                 dictionaries.append((chunk.start, tables[leaf].offsets[0], cut.start))
-                repeated += [number] * (_is_much_repeated(chunk, footer.layout.leaves[leaf]) and not cut.openers)
+                repeated += [number] * (_is_much_repeated(chunk, footer.schema.leaves[leaf]) and not cut.openers)
         fetch_into(data, file, dictionaries)
         data = _with_footer(data, footer, group, columns, self._cuts)
         self._reader, self._repeated = _open(data), set(repeated)
@@ -142,7 +142,7 @@ def _leaves_of(columns: Sequence[Column]) -> list[int]:
 def _fetch(
     file: storage.File, footer: Footer, columns: Sequence[Column], cuts: Mapping[int, _Cut]
 ) -> NDArray[np.uint8]:
-    """The excerpt's data pages, with room for its dictionaries and its footer."""
+    """The subset's data pages, with room for its dictionaries and its footer."""
     schema_size = sum(len(element) for column in columns for element in column.elements)
     footer_size = schema_size + len(footer.writer) + (len(cuts) + 2) * _LONGEST_CHUNK_METADATA
     data = native.allocate(_end(cuts) + footer_size)
@@ -160,7 +160,7 @@ def _with_footer(
     cuts: Mapping[int, _Cut],
 ) -> NDArray[np.uint8]:
     """The footer has no Arrow schema, which could not describe a part of a column. Columns get their types later."""
-    codec_of, leaves, rows = footer.of_chunks("codec")[group].tolist(), footer.layout.leaves, footer.rows[group]
+    codec_of, leaves, rows = footer.of_chunks("codec")[group].tolist(), footer.schema.leaves, footer.rows[group]
     chunks = [
         thrift.column_chunk(leaves[leaf].physical_type, codec_of[leaf], cut.values, cut.start, cut.stop - cut.start)
         for leaf, cut in cuts.items()

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ingest import advice
 from ingest.errors import SchemaError, printable
-from ingest.formats.parquet.nesting import holds_lists, item_field
+from ingest.formats.parquet.lists import holds_lists, item_field
 from ingest.schema.arrow import STEPS_METADATA, is_steps
 
 _WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}

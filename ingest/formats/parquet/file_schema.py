@@ -37,10 +37,16 @@ class Column(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileSchema:
     arrow: pa.Schema
     columns: dict[str, Column]
     leaves: list[Leaf]
+
+    @functools.cached_property
+    def serialized(self) -> bytes:
+        """The Arrow schema with only our own metadata. That of pandas differs from file to file."""
+        ours = {key: value for key, value in (self.arrow.metadata or {}).items() if key.startswith(b"ingest.")}
+        return self.arrow.with_metadata(ours).serialize().to_pybytes()
 
 
 def open_in_memory(data: Any, **options: Any) -> Any:
@@ -53,7 +59,7 @@ def open_in_memory(data: Any, **options: Any) -> Any:
 
 
 @functools.lru_cache(256)
-def layout_of(schema: bytes, arrow_schema: bytes) -> Layout:
+def parse_schema(schema: bytes, arrow_schema: bytes) -> FileSchema:
     """From the two schemas in a footer. The files of a data set mostly share them, so they are parsed once."""
     elements = iter(kernel.read_schema(np.frombuffer(schema, np.uint8)))
     leaves: list[Leaf] = []
@@ -64,7 +70,7 @@ def layout_of(schema: bytes, arrow_schema: bytes) -> Layout:
         subtrees.append((range(first, len(leaves)), encoded))
     arrow = open_in_memory(thrift.MAGIC + thrift.footer(schema, [], 0, b"", arrow_schema)).schema_arrow
     columns = {field.name: Column(field, *subtree) for field, subtree in zip(arrow, subtrees, strict=True)}
-    return Layout(arrow, columns, leaves)
+    return FileSchema(arrow, columns, leaves)
 
 
 def _walk(elements: Iterator[Any], leaves: list[Leaf], definition: int, repetition: int, depth: int) -> list[bytes]:
