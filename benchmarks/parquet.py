@@ -8,6 +8,7 @@ It fails if two sides deliver different rows.
 """
 
 import argparse
+import functools
 import json
 import os
 import subprocess
@@ -23,6 +24,7 @@ import pyarrow.parquet as pq
 SHARDS = 8
 ROWS = {"table": 4_000_000, "documents": 256_000}
 BATCH_SIZES = {"table": 1024, "documents": 256}
+PEER_SECONDS = 15
 TARGETS = {("table", "shuffled"): 0.4, ("documents", "shuffled"): 0.8}
 
 
@@ -75,20 +77,20 @@ def epochs_of(side, files, batch_size, scratch):
 
 
 def run_side(side, batch_size, seconds, *files):
-    """The best of three passes. A peer that is slow has one, which ends after `seconds`."""
+    """The best of three passes, by time and by CPU time. A peer that is slow has one, which ends after `seconds`."""
+    seconds = float(seconds)
     with tempfile.TemporaryDirectory() as scratch:
-        epoch, rates = epochs_of(side, list(files), int(batch_size), scratch), []
-        labels = []
-        for _ in range(1 if float(seconds) else 3):
-            start, rows = time.perf_counter(), 0
+        epoch, rates, cpu_rates = epochs_of(side, list(files), int(batch_size), scratch), [], []
+        for _ in range(1 if seconds else 3):
+            start, cpu_start, rows = time.perf_counter(), time.process_time(), 0
             for batch in epoch():
                 rows += batch.num_rows
-                if float(seconds) and time.perf_counter() - start > float(seconds):
+                if seconds and time.perf_counter() - start > seconds:
                     break
             rates.append(rows / (time.perf_counter() - start))
-        if not float(seconds):
-            labels = [int(batch["label"].to_numpy().sum()) for batch in epoch()]
-    return {"rate": max(rates), "rows": rows, "labels": sum(labels)}
+            cpu_rates.append(rows / (time.process_time() - cpu_start))
+        labels = 0 if seconds else sum(int(batch["label"].to_numpy().sum()) for batch in epoch())
+    return {"rate": max(rates), "cpu_rate": max(cpu_rates), "rows": rows, "labels": labels}
 
 
 def run_mixing(*files):
@@ -100,6 +102,14 @@ def run_mixing(*files):
             times.append(time.perf_counter() - start)
             counts.append(len(np.unique(batch["label"].to_numpy() // 32)))
     return {"values": np.mean(counts), "first": times[0], "peak": peak_mebibytes()}
+
+
+def run_file_order(path):
+    import ingest
+
+    with tempfile.TemporaryDirectory() as index:
+        assert sum(map(len, ingest.stream(path, engine="local", index=index).batch(256))) == 3 * ROWS["documents"]
+    return peak_mebibytes()
 
 
 def peak_mebibytes():
@@ -115,26 +125,30 @@ def apart(function, *arguments, python=sys.executable):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def speed(data, peers_python, workloads=tuple(ROWS)):
-    print("| Workload | Order | Rows/s | pyarrow's rows/s | Ratio | Target |\n|---|---|--:|--:|--:|--:|")
-    for workload in workloads:
-        arguments = BATCH_SIZES[workload], 0, *files_of(data, workload)
-        theirs = apart(run_side, "pyarrow", *arguments)
+@functools.cache
+def measured(data, workload, side):
+    return apart(run_side, side, BATCH_SIZES[workload], 0, *files_of(data, workload))
+
+
+def speed(data, peers_python):
+    print("| Workload | Order | Rows/s | pyarrow's | Ratio | Target | By CPU time |\n|---|---|--:|--:|--:|--:|--:|")
+    for workload in ROWS:
+        theirs = measured(data, workload, "pyarrow")
         for order in ("file order", "shuffled"):
-            ours = apart(run_side, order, *arguments)
+            ours = measured(data, workload, order)
             if (ours["rows"], ours["labels"]) != (theirs["rows"], theirs["labels"]):
                 sys.exit(f"{workload}: ingest delivers {ours}, but pyarrow delivers {theirs}")
-            figures = f"{ours['rate']:,.0f} | {theirs['rate']:,.0f} | {ours['rate'] / theirs['rate']:.2f}"
-            print(f"| {workload} | {order} | {figures} | {TARGETS.get((workload, order), 0.9)} |", flush=True)
+            rates = f"{ours['rate']:,.0f} | {theirs['rate']:,.0f} | {ours['rate'] / theirs['rate']:.2f}"
+            target, by_cpu = TARGETS.get((workload, order), 0.9), ours["cpu_rate"] / theirs["cpu_rate"]
+            print(f"| {workload} | {order} | {rates} | {target} | {by_cpu:.2f} |", flush=True)
 
 
-def peers(data, peers_python, workloads=tuple(ROWS)):
+def peers(data, peers_python):
     print("| Workload | Peer | Peer's rows/s | ingest's, shuffled | Ratio |\n|---|---|--:|--:|--:|")
-    for workload in workloads:
-        batch_size, files = BATCH_SIZES[workload], files_of(data, workload)
-        ours = apart(run_side, "shuffled", batch_size, 0, *files)["rate"]
+    for workload in ROWS:
+        ours, arguments = measured(data, workload, "shuffled")["rate"], (BATCH_SIZES[workload], PEER_SECONDS)
         for peer in ("datasets", "Ray Data"):
-            theirs = apart(run_side, peer, batch_size, 10, *files, python=peers_python)["rate"]
+            theirs = apart(run_side, peer, *arguments, *files_of(data, workload), python=peers_python)["rate"]
             print(f"| {workload} | {peer} | {theirs:,.0f} | {ours:,.0f} | {ours / theirs:.1f} |", flush=True)
 
 
@@ -156,6 +170,7 @@ def large(data, peers_python):
         rows = rows.append_column("label", pa.array(np.arange(len(rows)) * 1024 // len(rows)))
         pq.write_table(rows, path, row_group_size=len(rows))
     report_mixing(f"One row group of {pq.read_metadata(path).row_group(0).total_byte_size / 1e9:.1f} GB", [path])
+    print(f"In file order, the peak is {apart(run_file_order, path)} MiB")
 
 
 def on_s3(measure):
@@ -190,7 +205,7 @@ def requests(data, peers_python):
                     s3.put(f"{name}/{number}.parquet", Path(path).read_bytes())
                     size += os.path.getsize(path)
                 rows = ingest.stream(s3.url(name), engine="local", storage_options=s3.options, index=scratch)
-                shuffled = rows.shuffle(buffer="72MiB")
+                shuffled = rows.shuffle(buffer="64MiB")
                 passes = {"shuffled, first": shuffled.epoch(0), "shuffled, again": shuffled.epoch(1)}
                 if written == "by pyarrow":
                     passes |= {"file order": rows} | (

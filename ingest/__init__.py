@@ -1,4 +1,4 @@
-"""Feed TFRecord and CSV data to training jobs. The names here are the public API; all modules are private."""
+"""Feed TFRecord, Parquet and CSV data to training jobs. The names here are the public API; all modules are private."""
 
 from ingest.conversion import ConversionSummary, convert
 from ingest.errors import (

@@ -70,7 +70,7 @@ def _ingest(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Look into TFRecord and CSV files, check them, and convert them to Parquet.
+    """Look into TFRecord, Parquet and CSV files, check them, and convert them to Parquet.
 
     \b
     Examples:

@@ -5,6 +5,8 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import pyarrow as pa
+
 from ingest.errors import SchemaError
 from ingest.inspection.blobs import Blob
 from ingest.inspection.findings import Findings
@@ -86,7 +88,27 @@ def as_python(schema: Schema) -> str:
     return "\n".join(["schema = {", *(f"    {_source(k)}: {_source(v)}," for k, v in schema.items()), "}"])
 
 
+def _type_source(kind: pa.DataType) -> str:
+    """A nested column has no feature that users can write, so it is given by its pyarrow type."""
+    if isinstance(kind, pa.BaseExtensionType) or pa.types.is_dictionary(kind):
+        return _type_source(kind.value_type if pa.types.is_dictionary(kind) else kind.storage_type)
+    if pa.types.is_struct(kind):
+        fields = (f"{_source(field.name)}: {_type_source(field.type)}" for field in kind)
+        return f"pa.struct({{{', '.join(fields)}}})"
+    if pa.types.is_map(kind):
+        return f"pa.map_({_type_source(kind.key_type)}, {_type_source(kind.item_type)})"
+    if pa.types.is_nested(kind):
+        return f"pa.list_({_type_source(kind.value_type)})"
+    if pa.types.is_timestamp(kind):
+        return f"pa.timestamp({_source(kind.unit)}, {_source(kind.tz)})"
+    if pa.types.is_fixed_size_binary(kind):
+        return f"pa.binary({kind.byte_width})"
+    return f"pa.{kind}" if pa.types.is_decimal(kind) else f"pa.type_for_alias({_source(kind)})"
+
+
 def _source(value: Any) -> str:
+    if isinstance(value, Nested):
+        return _type_source(value.dtype)
     if isinstance(value, Feature):
         arguments = value.arguments()
         if isinstance(value, Fixed) and len(arguments) == 1:

@@ -50,11 +50,28 @@ def test_inspect_head_schema_and_show(cli, folder, tmp_path):
     assert PIL.Image.open(tmp_path / "sheet.png").width > 100
 
 
+def test_the_suggested_schema_can_be_pasted(cli, tmp_path):
+    at = pa.array([0], pa.timestamp("ms", "UTC"))
+    user = pa.StructArray.from_arrays(
+        [at, pa.array([decimal.Decimal("1.5")]), pa.array([["x"]])], ["at", "paid", "tags"]
+    )
+    table = pa.table({"user": user, "pairs": pa.array([[("k", 1)]], pa.map_("string", "int8"))})
+    path, text = write_table(tmp_path / "rows", table), cli("inspect", tmp_path / "rows").text
+    exec(text[text.index("schema = {") :], names := {"ingest": ingest, "pa": pa})
+    assert ingest.stream(path, names["schema"]).to_table().to_pylist() == table.to_pylist()
+
+
+def test_convert_refuses_a_destination_that_its_source_would_read(cli, folder):
+    assert "lies within the Parquet source" in cli("convert", folder, folder / "out").error
+    assert not (folder / "out").exists()
+
+
+@pytest.mark.slow
 def test_every_file_of_the_corpus_can_be_looked_at(cli, corpus):
     for path in sorted((corpus / "parquet").iterdir()):
         rows = pq.read_metadata(path).num_rows
         assert cli("inspect", path, "--json").json()["rows"] == rows
-        assert path.name in cli("inspect", path).text.replace("\n", "") or rows
+        assert "schema = {" in cli("inspect", path).text
         assert len(cli("head", path, "-n", 3).rows) == min(rows, 3)
 
 

@@ -65,6 +65,7 @@ def test_hive_folders_give_their_partition_columns(tmp_path):
     ]
 
 
+@pytest.mark.filterwarnings("ignore:4 compressed")
 def test_partitions_and_origin_follow_their_rows(opened, kind, engine):
     stream = opened(partitions=True, origin=True, engine=engine, workers=2)
     assert list(stream.schema)[1:] == ["day", "zip", "origin_file", "origin_offset"]
@@ -79,6 +80,7 @@ def test_partitions_and_origin_follow_their_rows(opened, kind, engine):
                     assert file.read()[row["origin_offset"] :].startswith(encoded(kind, id_of(row)))
 
 
+@pytest.mark.filterwarnings("ignore:4 compressed")
 def test_they_can_be_selected_alone_and_in_any_order(opened):
     whole = opened(partitions=True, origin=True).shuffle(buffer="300B").to_table()
     for names in (["zip"], ["origin_offset", whole.column_names[0], "day"], whole.column_names[:1]):
@@ -119,6 +121,34 @@ def test_the_schema_gives_them_types_and_skipping_keeps_them_in_line(opened):
 def test_a_column_that_the_files_hold_is_not_replaced(kind, tmp_path):
     write_rows(kind, tmp_path / "id=9" / "part", [7])
     assert ingest.stream(tmp_path, partitions=True).to_table().to_pylist() == [{"id": 7}]
+
+
+def test_a_column_that_moved_from_the_files_to_their_folders(tmp_path):
+    write_table(tmp_path / "day=1" / "old.parquet", {"id": [1], "day": [1]})
+    write_table(tmp_path / "day=2" / "new.parquet", {"id": [2]})
+    assert ingest.stream(tmp_path).to_table().to_pydict() == {"id": [1, 2], "day": [1, 2]}
+    write_table(tmp_path / "oldest.parquet", {"id": [0], "day": [0]})
+    with pytest.raises(ingest.SchemaError, match="feature 'day': some files hold this column"):
+        ingest.stream(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["tfrecord", "csv", "parquet"], indirect=True)
+def test_features_apply_to_partition_columns(opened):
+    schema = {"id": "int64", "place": ingest.Lookup(["none", "01234"], default="none", key="zip")}
+    table = opened(schema, partitions=True).to_table()
+    assert table.column_names == ["id", "place", "day"]
+    assert table["place"].to_pylist()[::ROWS] == [1, 0, 2, 0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "latin-1"])
+def test_the_origin_of_csv_rows_that_span_lines(encoding, tmp_path, block_bytes):
+    block_bytes(32)
+    rows = [f'{n},"é\r\n{n}"\r\n' for n in range(40)]
+    text = "id,note\r\n" + "\r\n".join(rows)
+    (tmp_path / "rows.csv").write_bytes(data := text.encode(encoding))
+    format, data = (ingest.Csv(encoding=encoding), text.encode()) if encoding == "latin-1" else (None, data)
+    found = ingest.stream(tmp_path, format=format, origin=True).shuffle().to_table().sort_by("id")
+    assert found["origin_offset"].to_pylist() == [data.index(b"\n" + row.encode()) + 1 for row in rows]
 
 
 def test_origin_does_not_replace_a_column(tmp_path):

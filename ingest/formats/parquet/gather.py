@@ -111,8 +111,8 @@ def _as_sequences(column: pa.Array) -> _Sequences:
     if is_bytes_or_text(column.type):
         is_large = column.type in (pa.large_string(), pa.large_binary())
         _, bounds, data = column.buffers()
-        offsets = _bytes(bounds).view(np.int64 if is_large else np.int32)[column.offset :][: len(column) + 1]
-        values, offsets, is_null_item = _bytes(data)[offsets[0] : offsets[-1]], offsets - np.int64(offsets[0]), None
+        offsets = _bytes(bounds).view("i8" if is_large else "i4")[column.offset :][: len(column) + 1].astype(np.int64)
+        values, offsets, is_null_item = _bytes(data)[offsets[0] : offsets[-1]], offsets - offsets[0], None
     else:
         column = column.storage if isinstance(column, pa.ExtensionArray) else column
         items, offsets = lists.items_of(column), lists.offsets_of(column)

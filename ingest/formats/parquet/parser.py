@@ -101,7 +101,7 @@ class ParquetParser:
                     cast(found[key] if key in found else pa.nulls(count), plain(stored))[0], feature
                 )
             except WrongType:
-                reason = f"it holds {stored}, which cannot be read as " + advice.given_feature(feature)
+                reason: str = f"it holds {stored}, which cannot be read as " + advice.given_feature(feature)
                 if getattr(feature, "dtype", None) == TEXT_OR_INTEGER:
                     reason = f"it holds {stored}, and Hashed and Lookup take text or whole numbers"
                 raise SchemaError(reason, file=span.file.url, feature=key) from None

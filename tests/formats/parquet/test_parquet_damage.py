@@ -60,6 +60,7 @@ def test_only_a_page_index_finds_the_pages_after_a_damaged_header(page_index, lo
     assert [row["id"] for row in rows] == [n for n in range(200) if n not in lost]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page_index", [False, True])
 def test_no_changed_byte_of_a_page_gives_a_wrong_row(page_index, tmp_path, block_bytes):
     block_bytes(300)
@@ -75,6 +76,7 @@ def test_no_changed_byte_of_a_page_gives_a_wrong_row(page_index, tmp_path, block
         assert sorted(rows, key=lambda row: row["id"]) == [row for row in expected if row["id"] not in skipped]
 
 
+@pytest.mark.slow
 def test_damage_anywhere_is_one_of_our_errors(tmp_path, block_bytes):
     block_bytes(1000)
     data, failures = write_table(tmp_path / "rows", ROWS, write_page_index=True, max_rows_per_page=50).read_bytes(), 0
@@ -110,6 +112,21 @@ def test_a_footer_that_claims_too_many_rows(liars, tmp_path):
     (tmp_path / "rows").write_bytes(joined(body, footer))
     with pytest.raises(CorruptRecordError, match=r"rows: .*claims 1,152,921,504,606,846,976 rows"):
         ingest.stream(tmp_path / "rows")
+
+
+def test_a_footer_that_claims_more_than_could_be_planned(tmp_path):
+    body, footer = split(write_table(tmp_path / "rows", {"id": [1]}).read_bytes())
+    (group,) = footer[4]
+    group[3] = group[1][0][3][5] = Long(2**31 - 1)
+    (tmp_path / "rows").write_bytes(joined(body, footer | {4: [group] * 2000}))
+    with pytest.raises(CorruptRecordError, match=r"rows: .*claim more than 16 TiB"):
+        ingest.stream(tmp_path / "rows")
+
+
+def test_a_conversions_parts_are_read_beside_other_parquet_files(tmp_path):
+    write_table(tmp_path / "new" / "rows.parquet", {"id": [2]})
+    write_table(tmp_path / "converted" / "part-00000-00000.parquet", {"id": [1]})
+    assert column(ingest.stream(tmp_path)) == [1, 2]
 
 
 def test_encrypted_files_are_refused_even_with_skip(tmp_path):

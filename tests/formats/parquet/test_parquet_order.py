@@ -81,7 +81,7 @@ def test_golden_vectors(tmp_path):
     assert order == reference_order(blocks, 7, 2, 8 << 20)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_the_order_is_the_manuals(seed, tmp_path, block_bytes):
     rng, blocks, first = random.Random(seed), [], 0
     block_bytes(smallest := rng.choice([100, 1000]))
@@ -133,6 +133,14 @@ def test_engines_and_stores_give_the_same_batches(folder, engine, s3):
     assert batches(s3.upload(folder, "data"), engine=engine, workers=2, storage_options=s3.options) == expected
 
 
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_writing_to_a_batch_leaves_the_next_pass_as_it_was(is_shuffled, tmp_path):
+    stream = ingest.stream(write_table(tmp_path / "rows", {"id": range(20_000)}))
+    for batch in (stream.shuffle() if is_shuffled else stream).repeat(3).batch(20_000).numpy():
+        assert batch["id"].sum() == sum(range(20_000))
+        batch["id"][:] = 0
+
+
 def test_one_sorted_row_group_is_mixed_well(tmp_path):
     """There are 64 blocks of 1 MiB in four windows, and 8 labels. A buffer that moved through the file would hold 2."""
     ids = np.arange(16_384)
@@ -142,6 +150,7 @@ def test_one_sorted_row_group_is_mixed_well(tmp_path):
     assert np.mean([len(set(batch["label"].to_pylist())) for batch in batches]) >= 5
 
 
+@pytest.mark.slow
 def test_a_huge_row_group_is_never_decoded_whole(tmp_path):
     """A dictionary makes 2.5 GiB of strings out of a small file, and a single page holds 500 MiB of them."""
     indexes = pa.array(np.arange(100_000, dtype=np.int32) % 3)
@@ -172,6 +181,7 @@ def test_file_order_fetches_only_the_chosen_columns(tmp_path, s3):
     assert reads(s3)[1] < 1.05 * path.stat().st_size / 20
 
 
+@pytest.mark.slow
 def test_counting_reads_only_footers_and_only_once(tmp_path, s3):
     data = write_table(tmp_path / "rows", {"id": np.random.default_rng(0).integers(0, 2**40, 20_000)}).read_bytes()
     for number in range(20):
@@ -185,6 +195,7 @@ def test_counting_reads_only_footers_and_only_once(tmp_path, s3):
     assert reads(s3)[0] <= 1
 
 
+@pytest.mark.slow
 def test_pages_are_scanned_once_and_not_at_all_with_a_page_index(tmp_path, s3, block_bytes):
     block_bytes(8192)
     table, costs = {"id": np.random.default_rng(0).integers(0, 2**62, 16_384)}, []

@@ -33,6 +33,7 @@ def check_against_pyarrow(path, buffer=None):
     return order
 
 
+@pytest.mark.slow
 def test_the_public_corpus(corpus, block_bytes):
     paths = sorted((corpus / "parquet").iterdir())
     assert len(paths) >= 14
