@@ -72,7 +72,8 @@ def test_parts_at_each_scale_equal_libjpeg_turbos(read, kernel_only, feature):
 
 def test_extended_frames_and_metadata_are_regular(read, kernel_only):
     plain = encoded(photo(20, 30), "JPEG")
-    files = [plain.replace(b"\xff\xc0", b"\xff\xc1", 1), encoded(photo(20, 30), "JPEG", comment=plain, exif=plain)]
+    described = encoded(photo(20, 30), "JPEG", comment=plain, exif=plain, icc_profile=bytes(100_000))
+    files = [plain.replace(b"\xff\xc0", b"\xff\xc1", 1), described]
     kernel_only()
     assert read([*files, plain + plain], Image()).to_pylist() == read([plain], Image()).to_pylist() * 3
 
@@ -93,6 +94,13 @@ def test_rarer_kinds_are_read_too(read):
     ]
     for found, data in zip(tensors(read(files, Image())), files, strict=True):
         assert np.array_equal(found, PIL.Image.open(io.BytesIO(data)))
+
+
+def test_a_header_that_libjpeg_turbo_warns_of_is_decoded_at_full_scale(read):
+    data = encoded(photo(64, 64), "JPEG", icc_profile=b"profile")
+    odd = [data.replace(b"JFIF\0\1", b"JFIF\0\2"), data.replace(b"PROFILE\0\1\1", b"PROFILE\0\1\2")]
+    shrunk, full, *others = read([data, encoded(simplejpeg.decode_jpeg(data), "PNG"), *odd], Image((8, 8))).to_pylist()
+    assert others == [full, full] and shrunk != full
 
 
 def test_a_damaged_scan_gets_libjpeg_turbos_verdict(tmp_path):

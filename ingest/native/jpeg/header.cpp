@@ -7,10 +7,12 @@ namespace ingest::jpeg {
 namespace {
 
 constexpr uint8_t kBaselineFrame = 0xC0, kExtendedFrame = 0xC1, kHuffmanTables = 0xC4, kQuantisationTables = 0xDB;
-constexpr uint8_t kRestartInterval = 0xDD, kFirstApplication = 0xE0, kAdobe = 0xEE, kComment = 0xFE;
+constexpr uint8_t kRestartInterval = 0xDD, kComment = 0xFE;
+constexpr uint8_t kFirstApplication = 0xE0, kJfif = 0xE0, kProfile = 0xE2, kAdobe = 0xEE;
 constexpr size_t kTableSlots = 4;
 
 size_t big_endian(const uint8_t* at) { return at[0] << 8 | at[1]; }
+bool starts_with(Bytes body, std::string_view name) { return body.view().substr(0, name.size()) == name; }
 
 // Each method takes the body of one segment, and says whether it is regular.
 class HeaderReader {
@@ -24,10 +26,12 @@ public:
             case kRestartInterval:
                 if (body.size() == 2) header.restart_interval = big_endian(body.begin);
                 return body.size() == 2;
+            case kJfif: return body.size() < 14 || !starts_with(body, "JFIF") || body.begin[5] == 1;  // Its version.
+            case kProfile: return body.size() < 14 || !starts_with(body, "ICC_PROFILE") || read_profile_part(body);
             case kAdobe:  // Its last byte is 1 where colour is stored as YCbCr.
-                if (body.size() >= 12 && body.view().substr(0, 5) == "Adobe") may_be_rgb_ |= body.begin[11] != 1;
+                if (body.size() >= 12 && starts_with(body, "Adobe")) may_be_rgb_ |= body.begin[11] != 1;
                 return true;
-            case kStartOfScan: return frame_.begin && read_scan(body);
+            case kStartOfScan: return frame_.begin && profile_parts_read_ == profile_parts_ && read_scan(body);
             default: return (code & 0xF0) == kFirstApplication || code == kComment;
         }
     }
@@ -54,6 +58,12 @@ private:
         if (header.component_count != 3 || sampling_of(1) != 0x11 || sampling_of(2) != 0x11) return false;
         may_be_rgb_ |= id_of(0) == 'R';
         return id_of(0) != id_of(1) && id_of(0) != id_of(2) && id_of(1) != id_of(2);
+    }
+
+    // A colour profile is not used, but libjpeg-turbo warns of one whose parts are not numbered properly.
+    bool read_profile_part(Bytes body) {
+        if (!profile_parts_read_) profile_parts_ = body.begin[13];
+        return body.size() > 14 && body.begin[12] == ++profile_parts_read_ && body.begin[13] == profile_parts_;
     }
 
     bool read_huffman_tables(Bytes body) {
@@ -89,6 +99,7 @@ private:
     Bytes frame_;
     Bytes codes_[2][kTableSlots];
     const uint8_t* factors_[kTableSlots] = {};
+    size_t profile_parts_ = 0, profile_parts_read_ = 0;
     bool may_be_rgb_ = false;
 };
 
