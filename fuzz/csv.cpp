@@ -4,14 +4,12 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "checks.h"
+
 using namespace ingest;
 using namespace ingest::csv;
 
 namespace {
-
-void check(bool holds) {
-    if (!holds) std::abort();
-}
 
 struct Row {
     size_t start, size;
@@ -36,10 +34,10 @@ Framed frame_into(std::vector<Row>& rows, const uint8_t* data, size_t size, size
 std::vector<Row> check_framing(const uint8_t* data, size_t size, size_t step, size_t longest, const Dialect& dialect) {
     std::vector<Row> whole, stepped;
     const Framed all = frame_into(whole, data, size, 0, size, true, longest, dialect);
-    check(all.next == size && !all.needed);
+    require(all.next == size && !all.needed);
     for (size_t n = 0; n < whole.size(); ++n) {
-        check(whole[n].start + whole[n].size <= (n + 1 < whole.size() ? whole[n + 1].start : size));
-        check(whole[n].size <= (whole[n].damaged ? 2 * longest + 4 : longest));
+        require(whole[n].start + whole[n].size <= (n + 1 < whole.size() ? whole[n + 1].start : size));
+        require(whole[n].size <= (whole[n].damaged ? 2 * longest + 4 : longest));
     }
     // The same rows when the data arrives bit by bit and is framed in blocks, each of which also stands alone.
     for (size_t at = 0, have = 0; at < size;) {
@@ -47,14 +45,14 @@ std::vector<Row> check_framing(const uint8_t* data, size_t size, size_t step, si
         for (bool needs = true; needs;) {
             const Framed part = frame_into(stepped, data, have, at, stop, have == size, longest, dialect);
             at = part.next;
-            if ((needs = part.needed)) check(have < size), have = std::min(size, have + step);
+            if ((needs = part.needed)) require(have < size), have = std::min(size, have + step);
         }
         std::vector<Row> alone;
         frame_into(alone, data + start, at - start, 0, at - start, true, longest, dialect);
         for (Row& row : alone) row.start += start;
-        check(std::equal(alone.begin(), alone.end(), stepped.begin() + first, stepped.end()));
+        require(std::equal(alone.begin(), alone.end(), stepped.begin() + first, stepped.end()));
     }
-    check(stepped == whole);
+    require(stepped == whole);
     return whole;
 }
 
@@ -64,7 +62,7 @@ void check_real(Bytes text, double value) {
     char* end;
     const double expected = std::strtod(copy.c_str(), &end);
     if (!copy.empty() && end == copy.c_str() + copy.size())
-        check(std::isnan(value) ? std::isnan(expected) : value == expected);
+        require(std::isnan(value) ? std::isnan(expected) : value == expected);
 }
 
 }  // namespace
@@ -114,7 +112,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     std::vector<ColumnSpec> specs;
     for (size_t n = 0; n < columns; ++n) {
         const ValueType type = kTypes[(first_type + n) % std::size(kTypes)];
-        specs.push_back({type, count, (shape & 8) != 0, (shape & 16) != 0, {}});
+        specs.push_back({type, count, (shape & 8) != 0, (shape & 16) != 0, {}, count > 1, size % 3 == 0});
         if (shape & 32) specs.back().fill.emplace_back(type.family < Family::text ? type.width : 20, 0);
     }
     std::vector<Layout> layouts(2, Layout{width, size % 2, {}, "a,b"});
@@ -122,14 +120,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
         layouts[0].sources.push_back(slot), layouts[1].sources.push_back(static_cast<int32_t>(width) - 2 - slot);
     const Table table{rows, dialect, layouts, layout_of_row.data()};
     observe(table, notation);
-    const Parsed parsed = parse(table, specs, notation);
+    Parsed parsed = parse(table, specs, notation);
 
     for (size_t n = 0; n < columns; ++n) {
         if (specs[n].type.family != Family::text) continue;
         const int64_t* offsets = parsed.columns[n].offsets.as<int64_t>();
         const uint8_t* values = parsed.columns[n].values.data();
-        check(static_cast<size_t>(offsets[rows.size() * count]) == parsed.columns[n].values.size());
-        for (size_t i = 0; i < rows.size() * count; ++i) check(is_utf8({values + offsets[i], values + offsets[i + 1]}));
+        require(static_cast<size_t>(offsets[rows.size() * count]) == parsed.columns[n].values.size());
+        for (size_t i = 0; i < rows.size() * count; ++i) require(is_utf8({values + offsets[i], values + offsets[i + 1]}));
     }
     if (width == 1 && first_type == 0 && !marks && !shape && !(style & 31))
         for (size_t row = 0; row < rows.size(); ++row) {
@@ -137,5 +135,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
             if (std::none_of(parsed.faults.begin(), parsed.faults.end(), is_of_row))
                 check_real(rows[row], parsed.columns[0].values.as<double>()[row]);
         }
+    for (size_t n = 0; n < columns; ++n) {
+        const ValueType& type = specs[n].type;
+        const size_t offset_width = specs[n].large ? 8 : 4;
+        const size_t value_width = type.is_half() ? 2 : type.family == Family::boolean ? 0 : type.width;
+        check_column(to_arrow(std::move(parsed.columns[n]), specs[n], rows.size()), rows.size(),
+                     type.family >= Family::text ? offset_width : value_width);
+    }
     return 0;
 }

@@ -1,56 +1,47 @@
 // The Example parser: no input may break a bound or leave buffers that Arrow would misread.
 #include "tfrecord/example.h"
 
-#include <cstdlib>
+#include "checks.h"
 
 using namespace ingest;
 using namespace ingest::example;
 
 namespace {
 
-void require(bool holds) {
-    if (!holds) std::abort();
+// `width` is as in ColumnSpec. A key that starts with "t" is text, and an absent item is null or, in a stack, filled.
+ColumnSpec spec(std::vector<std::string> keys, Kind kind, size_t width, int64_t count = 1, bool steps = false) {
+    ColumnSpec spec;
+    spec.stacked = keys.size() > 1, spec.nullable = !spec.stacked, spec.text = keys[0][0] == 't';
+    spec.keys = std::move(keys), spec.kind = kind, spec.width = width, spec.count = count, spec.steps = steps;
+    spec.converts_ints = spec.stacked && kind != Kind::ints;
+    spec.fill.assign(spec.keys.size(), std::string(kind == Kind::bytes ? 3 : spec.parsed_width(), 0));
+    if (count > 1) spec.list_sizes = {1, static_cast<size_t>(count)};
+    if (kind == Kind::ints && width < 8) spec.least = 0, spec.most = width ? 255 : 1;
+    return spec;
 }
 
-ColumnSpec spec(const char* key, Kind kind, bool steps, int64_t count, int64_t least = INT64_MIN, int64_t most = INT64_MAX) {
-    const std::string fill(kind == Kind::floats ? 4 : 8, 'x');
-    return {key, kind, steps, count, false, {fill}, *key == 't', least, kind == Kind::floats ? 0 : most};
-}
-
-const std::vector<ColumnSpec> kSpecs{
-    spec("i", Kind::ints, false, 1),         spec("n", Kind::ints, false, 1, 0, 255),
-    spec("f", Kind::floats, false, 1),       spec("b", Kind::bytes, false, 1),
-    spec("t", Kind::bytes, false, -1),       spec("pair", Kind::floats, false, 2),
-    spec("ints", Kind::ints, false, -1),     spec("a_long_name_with_1_in_the_middle", Kind::ints, false, 1),
-    spec("none", Kind::none, false, 1),      spec("steps_i", Kind::ints, true, -1),
-    spec("steps_b", Kind::bytes, true, 1),
+const std::vector<ColumnSpec> kColumns{
+    spec({"i"}, Kind::ints, 8),         spec({"n"}, Kind::ints, 1),
+    spec({"f"}, Kind::floats, 4),       spec({"b"}, Kind::bytes, 8),
+    spec({"t"}, Kind::bytes, 4, -1),    spec({"pair"}, Kind::floats, 2, 2),
+    spec({"ints"}, Kind::ints, 8, -1),  spec({"a_long_name_with_1_in_the_middle"}, Kind::ints, 8),
+    spec({"none"}, Kind::none, 4),      spec({"steps_i"}, Kind::ints, 8, -1, true),
+    spec({"steps_b"}, Kind::bytes, 4, 1, true),
 };
 
-// Checks `count` ranges, and gives the size of what they point into.
-size_t last_offset(const Buffer& offsets, size_t count) {
-    const int64_t* first = offsets.as<int64_t>();
-    require(offsets.count<int64_t>() == count + 1 && first[0] == 0 && std::is_sorted(first, first + count + 1));
-    return first[count];
-}
+// Each of these is also parsed alone, so that what one refuses does not hide the others.
+const std::vector<ColumnSpec> kStacks{
+    spec({"i", "n", "i"}, Kind::ints, 8),   spec({"n", "absent"}, Kind::ints, 0), spec({"f", "i", "n"}, Kind::floats, 4),
+    spec({"i", "f"}, Kind::floats, 8),      spec({"f", "n"}, Kind::floats, 2),    spec({"b", "i", "t"}, Kind::bytes, 8),
+    spec({"t", "b"}, Kind::bytes, 4),
+};
 
-void check_indexes(const Buffer& indexes, size_t size) {
-    for (size_t i = 0; i < indexes.count<int64_t>(); ++i) require(indexes.as<uint64_t>()[i] < size);
-}
-
-Parsed checked_parse(const std::vector<Bytes>& rows, const std::vector<ColumnSpec>& specs, bool closed) {
+std::vector<Fault> checked_parse(const std::vector<Bytes>& rows, const std::vector<ColumnSpec>& specs, bool closed) {
     Parsed parsed = parse(rows, specs, closed);
     const size_t kept = rows.size() - parsed.faults.size();
-    for (size_t i = 0; i < specs.size(); ++i) {
-        const Column& column = parsed.columns[i];
-        const size_t items = specs[i].steps ? last_offset(column.row_offsets, kept) : kept;
-        const size_t values = specs[i].count < 0 ? last_offset(column.item_offsets, items) : items * specs[i].count;
-        const size_t width = specs[i].kind == Kind::ints ? 8 : specs[i].kind == Kind::floats ? 4 : 0;
-        const bool has_offsets = specs[i].kind == Kind::bytes;
-        require(column.values.size() == (has_offsets ? last_offset(column.byte_offsets, values) : values * width));
-        check_indexes(column.absent_items, items);
-        check_indexes(column.absent_rows, kept);
-    }
-    return parsed;
+    for (size_t i = 0; i < specs.size(); ++i)
+        check_column(to_arrow(std::move(parsed.columns[i]), specs[i], kept), kept, specs[i].width);
+    return parsed.faults;
 }
 
 }  // namespace
@@ -64,10 +55,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* input, size_t size) {
     for (int i = 0; i < 3; ++i)
         rows.insert(rows.end(), {{begin, begin + size}, {begin, begin}, {begin, begin + size / 2}});
 
-    checked_parse(rows, kSpecs, true);
-    checked_parse(rows, kSpecs, false);
+    checked_parse(rows, kColumns, true);
+    checked_parse(rows, kColumns, false);
+    checked_parse(rows, kStacks, false);
+    checked_parse(rows, {kStacks[size % kStacks.size()]}, false);
     const Observed observed = observe(rows, 50);
-    const Parsed unread = checked_parse(rows, {}, false);
-    if (observed.features.size() <= 50) require(unread.faults.size() == observed.malformed.size());
+    const std::vector<Fault> faults = checked_parse(rows, {}, false);
+    if (observed.features.size() <= 50) require(faults.size() == observed.malformed.size());
     return 0;
 }

@@ -1,18 +1,15 @@
 // TFRecord framing: spans must tile the data, whole or fed in steps, and be the same when it is cut at a record.
-#include <cstdlib>
 
 #include "core/crc32c.h"
 #include "tfrecord/framing.h"
+
+#include "checks.h"
 
 using namespace ingest;
 
 namespace {
 
 constexpr uint64_t kLongest = 1 << 12;
-
-void require(bool holds) {
-    if (!holds) std::abort();
-}
 
 void append_checksum(std::vector<uint8_t>& data, size_t from) {
     const uint32_t crc = crc32c({data.data() + from, data.data() + data.size()});

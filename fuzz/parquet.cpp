@@ -1,16 +1,12 @@
 // Fuzzes the parsers of Parquet's metadata. The first byte of the input chooses one, and the rest is its data.
-#include <cstdlib>
 
 #include "parquet/metadata.h"
 #include "parquet/thrift.h"
+#include "checks.h"
 
 using namespace ingest;
 
 namespace {
-
-void require(bool holds) {
-    if (!holds) std::abort();
-}
 
 void require_inside(Bytes part, Bytes whole) {
     require(part.empty() || (whole.begin <= part.begin && part.begin <= part.end && part.end <= whole.end));

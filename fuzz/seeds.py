@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from formats.test_examples_against_protobuf import Writer
+from support.decoding import encoded, photo
 from support.records import field, varint
 
 
@@ -59,12 +60,25 @@ def parquet(rng):
     return bytes([kind]) + (data[footer:-8], data[4:400], offset_index, levels)[kind]
 
 
+def jpeg(rng):
+    options = {
+        "quality": rng.choice([10, 75, 100]),
+        "subsampling": rng.randrange(3),
+        "optimize": rng.random() < 0.7,
+        "restart_marker_blocks": rng.choice([0, 0, 1, 3]),
+    }
+    picture = photo(rng.randint(1, 50), rng.randint(1, 50), seed=rng.randrange(100))
+    return rng.randbytes(6) + encoded(picture, "JPEG", rng.choice(["RGB", "RGB", "L"]), **options)
+
+
 MAKERS = {
     "framing": lambda rng: framing(rng)[0],
     "example": lambda rng: Writer(rng.random()).record(),
     "tensor": tensor,
     "csv": csv,
     "parquet": parquet,
+    "jpeg": jpeg,
+    **dict.fromkeys(["dense", "ids", "image"], lambda rng: rng.randbytes(100)),
 }
 
 if __name__ == "__main__":

@@ -2,11 +2,11 @@
 // The input is a dtype, a rank and three sizes, one byte each, and then a message. No seeds are needed.
 #include "protobuf/tensor.h"
 
-#include <cstdlib>
 #include <stdexcept>
 
 #include "protobuf/message.h"
 #include "protobuf/wire.h"
+#include "checks.h"
 
 using namespace ingest;
 
@@ -19,10 +19,6 @@ constexpr struct {
 } kDtypes[] = {{1, 4}, {2, 8},  {3, 4},  {4, 1},  {5, 2},  {6, 1}, {7, 0},
                {9, 8}, {10, 1}, {17, 2}, {19, 2}, {22, 4}, {23, 8}};
 constexpr int64_t kSizes[] = {0, 1, 2, 3, 5, 8, 64, 4096, -1, -2, INT32_MAX, INT64_MAX, INT64_MIN};
-
-void require(bool holds) {
-    if (!holds) std::abort();
-}
 
 // Rows agree in what they hold, whatever came before them, and the buffers hold what the shapes say.
 void check_tensors(const std::vector<Bytes>& rows, const tensor::Spec& spec, size_t width) {
