@@ -10,11 +10,12 @@ from ingest.streams.groups import torch_distributed
 
 def gathered(state: dict[str, Any]) -> dict[str, Any]:
     """`state` if it fits any rank, else all ranks' states. Every process of the PyTorch group must call this."""
-    distributed = torch_distributed()
-    if state["rank"] is None or distributed is None:
+    if state["rank"] is None:
         return state
-    states: list[Any] = [None] * distributed.get_world_size()
-    distributed.all_gather_object(states, state)
+    states = [state]
+    if distributed := torch_distributed():
+        states *= distributed.get_world_size()
+        distributed.all_gather_object(states, state)
     # Processes that hold parts of one model read the same share.
     return {"version": VERSION, "ranks": list({tuple(each["rank"]): each for each in states}.values())}
 

@@ -1,6 +1,14 @@
 import pytest
 from support.ranks import on_ranks
-from support.training import BATCH, EPOCHS, ROWS, check_each_row_once_an_epoch, check_no_replay, expected
+from support.training import (
+    BATCH,
+    EPOCHS,
+    ROWS,
+    check_each_copy_once,
+    check_each_row_once_an_epoch,
+    check_no_replay,
+    expected,
+)
 
 import ingest
 
@@ -88,10 +96,10 @@ def test_a_run_goes_on_where_it_stopped(data, tmp_path, kind, stop, later):
     check_resumes({"log": expected(data, 0, 1)}, resumed)
 
 
-@pytest.mark.parametrize(("before", "after"), [(2, 1), (1, 2), (3, 2)])
-def test_a_resume_on_another_number_of_processes_loses_and_repeats_no_row(data, tmp_path, before, after):
+@pytest.mark.parametrize(("before", "after", "kind"), [(2, 1, "plain"), (3, 2, "plain"), (1, 2, "no len")])
+def test_a_resume_on_another_number_of_processes_loses_and_repeats_no_row(data, tmp_path, before, after, kind):
     steps = ROWS // BATCH // before
-    options = {"validates": True}
+    options = {"validates": True, "kind": kind}
     runs = on_ranks(before, "under_lightning.fit", data, tmp_path, save_at=[1, steps - 1, steps], **options)
     assert len(runs[0]["saved"]) == 5
     resumed = on_ranks(after, "under_lightning.resume_each", data, tmp_path, dict(runs[0]["saved"]), **options)
@@ -99,6 +107,12 @@ def test_a_resume_on_another_number_of_processes_loses_and_repeats_no_row(data, 
         check_each_row_once_an_epoch([run["log"][:step] for run in runs], [run["log"] for run in later])
         ends = [len(later[0]["log"]) - epochs * ROWS // BATCH // after for epochs in (2, 1, 0)]
         assert [each for each in later[0]["validated_at"] if each] == [each for each in ends if each], name
+
+
+def test_ranks_with_states_of_their_own_resume_on_one_process(data, tmp_path):
+    runs = on_ranks(2, "under_lightning.fit", data, tmp_path, save_at=[3], kind="uneven", max_steps=5)
+    (resumed,) = on_ranks(1, "under_lightning.fit", data, tmp_path, "batch-3", kind="uneven", max_epochs=1)
+    check_each_copy_once(runs, 3, resumed)
 
 
 def test_an_older_lightning_trains_and_warns(data, tmp_path):

@@ -2,7 +2,15 @@ import math
 
 import pytest
 from support.ranks import on_ranks
-from support.training import BATCH, EPOCHS, ROWS, check_each_row_once_an_epoch, check_no_replay, expected
+from support.training import (
+    BATCH,
+    EPOCHS,
+    ROWS,
+    check_each_copy_once,
+    check_each_row_once_an_epoch,
+    check_no_replay,
+    expected,
+)
 
 import ingest
 
@@ -47,6 +55,13 @@ def test_a_resume_on_another_number_of_processes_loses_and_repeats_no_row(data, 
         check_each_row_once_an_epoch(logs, [run["log"] for run in later])
         taken, planned = later[0]["steps"]
         assert taken == planned
+
+
+def test_ranks_with_states_of_their_own_resume_on_one_process(data, tmp_path):
+    runs = on_ranks(2, "under_transformers.train", data, tmp_path, kind="packed", max_steps=5)
+    # The 144 tokens make 18 batches, of which the two ranks have taken 6 by step 3.
+    (resumed,) = on_ranks(1, "under_transformers.train", data, tmp_path, resume=3, kind="packed", max_steps=15)
+    check_each_copy_once(runs, 3, resumed)
 
 
 def test_a_checkpoint_in_the_middle_of_a_step_does_not_count_its_batches(data, tmp_path):

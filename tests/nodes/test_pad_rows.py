@@ -4,6 +4,7 @@ import itertools
 import math
 
 import numpy as np
+import pyarrow.compute as pc
 import pytest
 from support.elements import counted, elements
 from support.streams import check_resumes_at_every_step, column, rows
@@ -94,6 +95,8 @@ def test_what_cannot_be_marked_or_keep_step_is_refused(source):
         (lambda: padded.map(lambda row: {"is_padding": 1}), "have already"),
         (lambda: padded.filter(bool), 'under remainder="pad"'),
         (lambda: padded.repeat().filter(bool), 'under remainder="pad"'),
+        (lambda: padded.flat_map(lambda row: [row]), 'remainder="pad"'),
+        (lambda: padded.select("tokens").pack(4), 'remainder="pad"'),
         (lambda: padded.take_while(bool), 'under remainder="pad"'),
         (lambda: padded.take(5).map_batches(dict), "earlier"),
     ]:
@@ -111,6 +114,11 @@ def test_what_cannot_be_marked_or_keep_step_is_refused(source):
         lambda rows: rows.shard(1, 2).repeat().batch(3).take(11),
         lambda rows: rows.shard(0, 2).map_batches(dict).batch(6).repeat(2).prefetch(),
         lambda rows: rows.batch(8).concatenate(rows.take(9).batch(2)),
+        lambda rows: rows.filter(pc.field("id") > 9).shard(1, 2, remainder="pad").batch(3),
+        lambda rows: rows.select("tokens").pack(4).shard(1, 2, remainder="pad").batch(3),
+        lambda rows: rows.select("tokens").pack(4).batch(3),
+        lambda rows: ingest.mix([rows.shard(1, 2), rows.repeat().shard(1, 2)]).batch(3),
+        lambda rows: rows.shard(1, 2).zip(rows.take(30).shard(1, 2)).batch(4),
     ],
 )
 @pytest.mark.filterwarnings("ignore:skip after shuffle")

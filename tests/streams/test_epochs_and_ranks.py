@@ -144,3 +144,20 @@ def test_a_ranks_own_state_is_refused_once_the_rank_has_changed(source, monkeypa
     for _ in range(2):
         with pytest.raises(ingest.StateError, match="once the group runs"):
             list(stream)
+
+
+@pytest.mark.parametrize(
+    "chain",
+    [
+        lambda rows, shard: ingest.mix({"a": shard(rows.repeat()), "b": shard(rows.map(dict).repeat())}).take(30),
+        lambda rows, shard: shard(rows.pack(4)).zip(shard(rows.pack(3))),
+        lambda rows, shard: shard(rows.repeat()).map(dict).pack(4).take(9),
+        lambda rows, shard: shard(rows.repeat()).flat_map(lambda row: [row] * 2).batch(2).unbatch().take(9),
+    ],
+)
+def test_a_rank_that_is_known_late_reaches_every_shard_of_a_chain(source, monkeypatch, chain):
+    tokens = source().select("tokens").shuffle()
+    late, told = chain(tokens, lambda rows: rows.shard()), chain(tokens, lambda rows: rows.shard(1, 2))
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert list(late.epoch(1)) == list(told.epoch(1))

@@ -31,12 +31,20 @@ def shuffled(data):
     )
 
 
+def packs(rows):
+    """Row n has n % 4 tokens, as it has that many copies in the kind "uneven"."""
+    documents = rows.shard(remainder="keep").map(lambda row: {"id": np.full(row["id"] % 4, row["id"])})
+    return documents.pack(4, padding=-1).select("id")
+
+
 def batches(data, kind="plain"):
     """A stream whose ranks have one state and a `len`, or of another kind."""
     rows = shuffled(data)
     return {
         "plain": lambda: rows.shard().batch(BATCH),
         "no len": lambda: rows.shard(remainder="keep").filter(lambda row: True).batch(BATCH),
+        "uneven": lambda: rows.shard(remainder="keep").flat_map(lambda row: [row] * (row["id"] % 4)).batch(BATCH),
+        "packed": lambda: packs(rows).map(lambda pack: features({"id": pack["id"][0]}) | pack).batch(2),
         "endless": lambda: rows.repeat().shard().batch(BATCH),
     }[kind]()
 
@@ -61,6 +69,13 @@ def check_each_row_once_an_epoch(before, after, epochs=EPOCHS):
     steps = [step for logs in (before, after) for step in zip(*logs, strict=True)]
     rows = [n for step in steps for batch in step for n in batch]
     assert [sorted(rows[start : start + ROWS]) for start in range(0, len(rows), ROWS)] == [list(range(ROWS))] * epochs
+
+
+def check_each_copy_once(runs, steps, resumed):
+    """Of the kinds "uneven" and "packed", where `runs` were saved after `steps` and `resumed` ended that epoch."""
+    logs = [*(run["log"][:steps] for run in runs), resumed["log"]]
+    seen = [n for log in logs for batch in log for n in np.ravel(batch) if n >= 0]
+    assert sorted(seen) == [n for n in range(ROWS) for _ in range(n % 4)]
 
 
 def check_no_replay(run):
