@@ -1,6 +1,6 @@
 """Feed TFRecord, Parquet and CSV data to training jobs. The names here are the public API; all modules are private."""
 
-from ingest.conversion import ConversionSummary, convert
+from ingest.conversion import ConversionSummary, convert, verify
 from ingest.errors import (
     CorruptRecordError,
     DataError,
@@ -65,4 +65,5 @@ __all__ = [
     "merge_states",
     "mix",
     "stream",
+    "verify",
 ]

@@ -1,4 +1,4 @@
-"""Checks of the numbers that users pass."""
+"""Checks of the numbers and switches that users pass."""
 
 import operator
 import re
@@ -23,3 +23,9 @@ def byte_size(name: str, value: Any) -> int:
         raise UsageError(f'{name} is a size in bytes, not in rows, and needs a unit, as in "256MiB"; got {value!r}')
     number, unit, binary = match.groups("")
     return whole_number(f"{name} in bytes", int(float(number) * (1024 if binary else 1000) ** _POWERS[unit]), 1)
+
+
+def true_or_false(name: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise UsageError(f"{name} must be True or False, not {value!r}")
+    return value

@@ -8,6 +8,7 @@ import ingest.plan.blocks
 
 pytest.register_assert_rewrite("support")
 
+from support.command import cli  # noqa: E402, F401
 from support.machine import machine  # noqa: E402, F401
 from support.ray_cluster import embedded_ray, ray_engine  # noqa: E402, F401
 from support.records import blobs, example, floats, ints, write  # noqa: E402

@@ -11,6 +11,7 @@ import ingest
 from ingest.cli import terminal
 from ingest.cli.commands import convert, head, index, inspect, run, schema, show, verify
 from ingest.cli.failures import reported
+from ingest.cli.json_results import print_failure
 
 _COMMANDS = (inspect.inspect, head.head, show.show, schema.schema, verify.verify, index.index, convert.convert, run.run)
 
@@ -55,6 +56,8 @@ def main(argv: Sequence[str] | None = None, *, default_engine: str = "auto") -> 
         terminal.say(f"Error: {error.format_message()}")
         terminal.say(f"See `{context.command_path if context else 'ingest'} --help`.")
         status = error.exit_code
+        if "--json" in arguments and arguments[0] in ("convert", "run", "verify"):
+            print_failure("UsageError", error.format_message(), status, error)
     if status:
         sys.exit(status)
 
@@ -70,7 +73,7 @@ def _ingest(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Look into TFRecord, Parquet and CSV files, check them, and convert them to Parquet.
+    """Look into TFRecord, CSV and Parquet files, check them, and convert them.
 
     \b
     Examples:

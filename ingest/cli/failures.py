@@ -38,8 +38,8 @@ def reported(command: Callable[..., None]) -> Callable[..., None]:
                 sys.stdout.flush()
             except OSError:
                 discard_output()
-            terminal.say(f"Error: {_explain(error)}")
-            raise typer.Exit(MISUSED if isinstance(error, UsageError) else FAILED) from None
+            terminal.say(f"Error: {explain(error)}")
+            raise typer.Exit(exit_status(error)) from None
 
     return run
 
@@ -50,7 +50,11 @@ def discard_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
-def _explain(error: Exception) -> str:
+def exit_status(error: Exception) -> int:
+    return MISUSED if isinstance(error, UsageError) else FAILED
+
+
+def explain(error: Exception) -> str:
     if isinstance(error, IngestError | OSError):
         return for_the_command_line(error)
     if isinstance(error, MemoryError):

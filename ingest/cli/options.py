@@ -84,7 +84,22 @@ BAD_RECORDS = Group(
         Option("max_errors", values.number, "N", "The most records to skip before failing."),
     ),
 )
-WRITING = Group("Options", (Option("overwrite", values.switch, None, "Replace another conversion's output."),))
+WRITING = Group(
+    "Writing",
+    (
+        Option("to", values.one_of("parquet", "tfrecord"), "NAME", "parquet (the default) or tfrecord."),
+        Option("append", values.switch, None, "Convert only the files that are new."),
+        Option("overwrite", values.switch, None, "Replace another conversion's output."),
+        Option("dry_run", values.switch, None, "Show the files, schema and size, and write nothing."),
+        Option("partition_by", values.names, "A,B", "Columns whose values become key=value folders."),
+        Option("compression", values.word, "NAME", "Such as zstd, snappy, gzip or none."),
+        Option("part_size", values.size, "SIZE", "About the most that a part takes, as in 512MiB."),
+        Option("row_group_size", values.size, "SIZE", "What a row group takes in memory; by default 32MiB."),
+        Option("compat", values.one_of("spark"), "NAME", "spark: write only types that Spark reads."),
+        Option("decode", values.switch, None, "Whether images are decoded where the schema says so."),
+        Option("round_floats", values.switch, None, "Round float64 to the float32 of TFRecord."),
+    ),
+)
 CSV = Group(
     "CSV (what is not given is found from the first file)",
     (
@@ -120,18 +135,18 @@ INPUT = (READING, PROTO, CSV)
 ALL = (WRITING, WORKERS, BAD_RECORDS, *INPUT)
 
 
-def takes(*groups: Group) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def takes(*groups: Group) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Give a command the flags of `groups`. It gets their values in its parameter `settings`."""
 
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(command)
-        def run(**arguments: Any) -> None:
+        def run(**arguments: Any) -> Any:
             settings: Settings = {}
             for group in groups:
                 flags = ((option, arguments.pop(option.name)) for option in group.options)
                 given = {o.name: (o.from_flag or o.read)(o.flag, value) for o, value in flags if value is not None}
                 settings |= {group.key: given} if group.key and given else given
-            command(**arguments, settings=settings)
+            return command(**arguments, settings=settings)
 
         own = [each for each in inspect.signature(command).parameters.values() if each.name != "settings"]
         parameters = own + [_parameter(option, group.title) for group in groups for option in group.options]

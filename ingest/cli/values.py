@@ -13,6 +13,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ingest.arguments import byte_size
 from ingest.errors import UsageError
 from ingest.limits import Limits
 from ingest.schema.documents import from_document
@@ -104,6 +105,11 @@ def number(name: str, value: Any) -> int:
     raise UsageError(f"{name} must be a whole number, in digits alone{_not(value)}")
 
 
+def size(name: str, value: Any) -> str:
+    byte_size(name, value if isinstance(value, str | int | float) else text(name, value))
+    return str(value)
+
+
 def switch(name: str, value: Any) -> bool:
     if isinstance(value, str | int) and (found := _SWITCHES.get(str(value).strip().lower())) is not None:
         return found
@@ -142,10 +148,10 @@ def _pairs(name: str, value: Any) -> dict[str, Any]:
     if not isinstance(value, list) or not all(isinstance(each, str) and "=" in each for each in value):
         raise UsageError(f"{name} takes names with values: NAME=VALUE after a flag, or `name: value` in a job file")
     pairs = dict(each.split("=", 1) for each in value)
-    return {key: _typed(key, each) for key, each in pairs.items()}
+    return {key: typed(key, each) for key, each in pairs.items()}
 
 
-def _typed(key: str, value: str) -> Any:
+def typed(key: str, value: str) -> Any:
     """A flag's text as a boolean, number, list or mapping if it is one. A credential of digits stays text."""
     if value.lower() in ("true", "false"):
         return value.lower() == "true"

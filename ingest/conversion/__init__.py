@@ -1,6 +1,7 @@
-"""Converting files to Parquet on the workers, so that a job that is killed can go on."""
+"""Converting files on the workers, in a job that can go on after a kill, and proving afterwards that it is right."""
 
 from ingest.conversion.job import convert
 from ingest.conversion.summary import ConversionSummary
+from ingest.conversion.verification import verify
 
-__all__ = ["ConversionSummary", "convert"]
+__all__ = ["ConversionSummary", "convert", "verify"]

@@ -1,23 +1,29 @@
-"""Cutting the input into groups. A group becomes one part, or several if it inflates to more than one part holds."""
+"""Cutting the input into groups, which are converted side by side."""
 
 from collections.abc import Sequence
 
 from ingest import storage
-from ingest.conversion.manifest import Group
+from ingest.conversion.manifest import BLOCKS_PER_STEP, Group
 from ingest.engine.pipeline import Submitted, in_order
 from ingest.engine.protocol import Engine
 from ingest.sources.extents import ExtentReader, read_head
 
-BLOCKS_PER_PART = 256
 _GROUPS_PER_WORKER = 2
 _MAX_FILES_IN_GROUP = 4096
 
 
-def plan_groups(engine: Engine, reader: ExtentReader, files: Sequence[storage.File]) -> list[Group]:
-    """Small files are gathered and large plain ones are cut, so that each worker gets a few groups of like size."""
+def plan_groups(
+    engine: Engine, reader: ExtentReader, files: Sequence[storage.File], bytes_per_part: int = 0
+) -> list[Group]:
+    """Small files are gathered and large plain ones are cut, so that each worker gets a few groups of like size.
+
+    If the user chose a part size, `bytes_per_part` is the input that fills one part, and a group fills whole parts.
+    """
     block = reader.block_bytes
     blocks_for_each_group = -(-sum(file.size for file in files) // (_GROUPS_PER_WORKER * engine.slots * block))
-    group_bytes = min(max(blocks_for_each_group, 1), BLOCKS_PER_PART) * block
+    group_bytes = min(max(blocks_for_each_group, 1), BLOCKS_PER_STEP) * block
+    if bytes_per_part:
+        group_bytes = -(-max(group_bytes // bytes_per_part, 1) * bytes_per_part // block) * block
     heads = (
         Submitted(engine.submit(read_head, reader, file, about=file.url, waits=not file.store.is_local), 0, number)
         for number, file in enumerate(files)

@@ -1,46 +1,42 @@
-"""`ingest.convert`: it starts a new job, goes on with an unfinished one, or refuses the destination."""
+"""`ingest.convert`."""
 
-import base64
 import contextlib
 import functools
-import json
 import os
+import posixpath
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ingest import advice, storage
-from ingest.conversion.groups import plan_groups
+from ingest.arguments import true_or_false
+from ingest.conversion import sampling
 from ingest.conversion.ledger import Ledger
-from ingest.conversion.manifest import Manifest, Receipt
-from ingest.conversion.output import Output
+from ingest.conversion.opening import open_input
+from ingest.conversion.options import OutputOptions
+from ingest.conversion.output import Output, part_names
+from ingest.conversion.planning import Plan, Planner
+from ingest.conversion.recipe import Recipe
 from ingest.conversion.schedule import Schedule
-from ingest.conversion.summary import ConversionSummary
-from ingest.conversion.task import Setup
-from ingest.engine.protocol import Engine
-from ingest.errors import IngestWarning, StorageError, UsageError, printable
-from ingest.formats.parquet.converted import with_applied_features
+from ingest.conversion.summary import ConversionSummary, DryRun
+from ingest.conversion.task import write_file
+from ingest.errors import DataError, IngestWarning, StorageError, UsageError, printable
+from ingest.formats.compression import is_lost_archive
 from ingest.formats.parquet.format import Parquet
 from ingest.limits import Limits
-from ingest.progress import Progress
-from ingest.runtime.workers import Workers
-from ingest.schema.schema import Schema, some_names
-from ingest.sources.error_policy import ErrorPolicy
+from ingest.progress import Progress, counted
+from ingest.schema.schema import some_names
 from ingest.sources.files import FileSource
-from ingest.sources.open_files import open_files
 from ingest.stats import Recorder
-from ingest.storage.output_names import CONVERTED_PART, MANIFEST, WORK
-from ingest.writing.parquet import parquet_file
-
-_WAY_OUT = (
-    "Choose another folder, or pass " + advice.argument(overwrite=True) + ", which removes only what a conversion wrote"
-)
+from ingest.storage.output_names import CONVERTED_PART
+from ingest.streams.stream import Stream
+from ingest.writing.partitions import folder_name
 
 
 def convert(
-    src: storage.Uri,
+    src: storage.Uri | Stream,
     dest: str | os.PathLike[str],
     schema: Any = None,
     *,
@@ -55,185 +51,193 @@ def convert(
     split: str | None = None,
     limits: Limits | None = None,
     partitions: bool | None = None,
-) -> ConversionSummary:
-    """Convert files to a folder of Parquet parts, whose names keep the input's order. `_SUCCESS` is written last.
+    to: str = "parquet",
+    partition_by: str | Sequence[str] | None = None,
+    append: bool = False,
+    compression: str | None = "auto",
+    part_size: str | None = None,
+    row_group_size: str | None = None,
+    decode: bool = True,
+    compat: str | None = None,
+    round_floats: bool = False,
+    function_version: str | None = None,
+    dry_run: bool = False,
+) -> Any:
+    """Convert files to a folder of parts, whose names keep the input's order. `_SUCCESS` is written last.
 
-    After any failure or kill, the same call does only what is missing. The other arguments are as for `ingest.stream`.
+    After any failure or kill, the same call does only what is missing. It returns a `ConversionSummary`. The arguments
+    that are not described here are as for `ingest.stream`.
 
     Args:
-        src: A file, folder, glob or `name@N` shard set, local or any fsspec URL, or a list of them.
+        src: A file, folder, glob or `name@N` shard set, local or any fsspec URL, or a list of them. Or a stream of
+            files with `select`, `filter`, `map`, `map_batches` and `flat_map`, which then run on the workers.
         dest: A folder that is new, empty, or holds an earlier run of this job.
         schema: None infers it from all of the data.
         overwrite: Allow a `dest` that holds anything else, and remove what an earlier conversion wrote there.
+        to: "parquet" or "tfrecord".
+        partition_by: Columns whose values become `key=value` folders, as in Hive.
+        append: Convert only the files that the job in `dest` does not have yet.
+        compression: As for `to_parquet` or `to_tfrecord`. "auto" is zstd for Parquet, and none for TFRecord.
+        part_size: About the most that one part takes in storage, such as "512MiB".
+        row_group_size: About what a row group takes in memory. The default is "32MiB".
+        decode: False keeps images encoded, where the schema or a TensorFlow Datasets folder would decode them.
+        compat: "spark" writes only types that Spark reads. A value that would change is an error.
+        round_floats: Round float64 values to float32, the only floats that TFRecord has, rather than refuse them.
+        function_version: Any text. A rerun compares it, in place of the code of the stream's functions.
+        dry_run: Write nothing, and return the files, the schema and an estimate of the size.
     """
     began, recorder = time.monotonic(), Recorder()
-    pool, policy = Workers(engine, workers), ErrorPolicy(on_error, max_errors)
+    for name, value in {"overwrite": overwrite, "append": append, "decode": decode, "dry_run": dry_run}.items():
+        true_or_false(name, value)
+    if append and overwrite:
+        raise UsageError(advice.argument(append=True) + " keeps what " + advice.argument(overwrite=True) + " removes")
     if not isinstance(dest, str | os.PathLike) or not dest:
         raise UsageError("dest must be the path or URL of a folder")
-    if not isinstance(overwrite, bool):
-        raise UsageError(f"overwrite must be True or False, not {overwrite!r}")
-    source = open_files(
+    options = OutputOptions.of(to, partition_by, compression, part_size, row_group_size, compat, round_floats)
+    reading = {"schema": schema, "format": format, "index": index, "split": split, "limits": limits}
+    input, pool, policy = open_input(
         src,
-        schema,
-        format=format,
-        storage_options=storage_options,
-        index=index,
-        split=split,
-        limits=limits,
-        partitions=partitions,
-        allows_damage=policy.skips,
+        reading | {"partitions": partitions},
+        storage_options,
+        (engine, workers),
+        (on_error, max_errors),
+        function_version,
+        writes_index=not dry_run,
     )
-    output = Output(storage.Folder.at(dest, storage_options))
-    _check_is_apart(src, source, output.folder, storage_options)
+    input = replace(input, decodes_images=decode)
+    output = Output(storage.Folder.at(dest, storage_options), options.partition_by)
+    uris = [] if isinstance(src, Stream) else [src] if isinstance(src, str | os.PathLike) else src
+    _check_is_apart([storage.Folder.at(each, storage_options) for each in uris], input.source, output.folder, to)
     with contextlib.ExitStack() as stack:
         stack.callback(pool.close)
         get_engine = functools.cache(lambda: stack.enter_context(pool.session(recorder)))
-        ledger = _earlier_run(output, source, policy, overwrite, get_engine) or _start(output, source, get_engine)
-        if not output.is_finished or ledger.unfinished_groups():
-            output.reopen()
-            _run(output, source, ledger, policy, recorder, get_engine)
-    receipts = ledger.receipts
-    skipped = tuple(record for each in receipts for record in each.skipped)
-    rows = sum(each.rows for each in receipts)
+        planner = Planner(input, options, policy, output, get_engine, overwrite, append, dry_run)
+        plan = planner.plan()
+        ledger = Ledger(plan.manifest, plan.finished_steps)
+        _warn_of_lost_archives(plan)
+        if dry_run:
+            return _dry_run(planner, plan, ledger)
+        left_out: set[str] = set()
+        has_strays = set(output.own_files) != part_names(ledger.receipts)
+        if plan.is_new or not output.is_finished or ledger.unfinished_groups() or has_strays:
+            left_out = _run(planner, plan, ledger, recorder)
+    _warn_of_left_out(left_out)
+    parts = [part for receipt in ledger.receipts for part in receipt.parts]
+    skipped = tuple(record for each in ledger.receipts for record in each.skipped)
     return ConversionSummary(
         dest=output.folder.url,
-        files=len(source.files),
-        bytes_read=source.stored_bytes,
-        rows_read=rows + len(skipped),
-        rows_written=rows,
-        bytes_written=sum(each.size for each in receipts),
-        parts=tuple(ledger.manifest.part_name(each.group, each.step) for each in receipts if each.size),
-        parts_kept=sum(bool(each.size) for each in ledger.kept),
+        files=len(plan.files),
+        bytes_read=sum(size for _, size, _ in plan.manifest.files),
+        rows_read=sum(each.source_rows for each in ledger.receipts) + len(skipped),
+        rows_written=sum(part.rows for part in parts),
+        bytes_written=sum(part.size for part in parts),
+        parts=tuple(part.name for part in parts),
+        parts_kept=len(part_names(ledger.kept) & part_names(ledger.receipts)),
         skipped=skipped,
         seconds=time.monotonic() - began,
+        to=options.to,
+        new_files=plan.new_files,
+        missing_files=plan.missing_files,
+        left_out=tuple(sorted(left_out)),
     )
 
 
-def _check_is_apart(
-    src: storage.Uri, source: FileSource, dest: storage.Folder, options: storage.Options | None
-) -> None:
-    """A listing leaves out a conversion's parts among files of other formats, but not among Parquet files."""
-    if not isinstance(source.format, Parquet):
-        return
-    inside = dest.url.rstrip("/") + "/"
-    named = (storage.Folder.at(each, options) for each in ([src] if isinstance(src, str | os.PathLike) else src))
-    reads_own_parts = any(
-        file.url.startswith(inside) and CONVERTED_PART.fullmatch(file.url[len(inside) :]) for file in source.files
-    )
-    if reads_own_parts or any(inside.startswith(folder.url.rstrip("/") + "/") for folder in named):
-        raise UsageError(
-            f"{printable(dest.url)} lies within the Parquet source, which would then hold each row twice; "
-            "choose a folder outside it"
-        )
-
-
-def _earlier_run(
-    output: Output, source: FileSource, policy: ErrorPolicy, overwrite: bool, engine: Callable[[], Engine]
-) -> Ledger | None:
-    """The ledger of an earlier run to go on with, or None if a new job may start. Otherwise it raises."""
-    earlier, reason = output.manifest, f"its {MANIFEST} is damaged"
-    if earlier is not None and not (overwrite and output.is_finished):
-        reason = _difference(earlier, source, engine)
-        if not reason:
-            ledger = Ledger(earlier, output.finished_steps(earlier))
-            skipped = sum(len(each.skipped) for each in ledger.kept)
-            may_skip_them = policy.skips and (policy.max_errors is None or skipped <= policy.max_errors)
-            if not skipped or may_skip_them:
-                return ledger
-            reason = f"it skipped {skipped:,} of its records, which needs " + advice.argument(on_error="skip")
-            reason += " and a max_errors as high"
-    if output.own_files and not output.has_manifest:
-        raise UsageError(
-            f"{output.url} holds {some_names(output.own_files, 3)} but no {MANIFEST}, so no conversion may replace "
-            "them. Remove them, or choose another folder"
-        )
-    if output.own_files and not overwrite:
-        raise UsageError(f"{output.url} holds the output of another conversion: " + reason + ". " + _WAY_OUT)
-    if output.other_files and not overwrite:
-        raise UsageError(f"{output.url} is not empty: it holds {some_names(output.other_files, 3)}. " + _WAY_OUT)
-    if others := [name for name in output.other_files if name.endswith(".parquet")]:
-        message = f"{output.url} keeps {some_names(others, 3)}, which readers of the folder will take for output too"
-        warnings.warn(message, IngestWarning, stacklevel=3)
-    return None
-
-
-def _difference(earlier: Manifest, source: FileSource, engine: Callable[[], Engine]) -> str:
-    """How the earlier job differs from this one, in words, or "" if it is the same job."""
-    if (files := _files(source)) != earlier.files:
-        before, now = ({each[0]: each for each in side} for side in (earlier.files, files))
-        if (url := next((url for url in now | before if now.get(url) != before.get(url)), None)) is None:
-            return "it read the files in another order"
-        change = "has changed since" if url in now and url in before else f"was {'not ' * (url in now)}among its files"
-        return f"{printable(url)} {change}"
-    if (earlier.format, earlier.block_bytes) != (_format_options(source), source.reader.block_bytes):
-        return "it read the files with another format or other options"
-    if earlier.schema_is_inferred and source.known_schema is None:
-        source.known_schema = Schema.from_yaml(earlier.schema)
-    return "" if earlier.has_schema(source.schema(engine, read_all=True)) else "it has another schema"
-
-
-def _start(output: Output, source: FileSource, engine: Callable[[], Engine]) -> Ledger:
-    schema = source.schema(engine, read_all=True)
-    manifest = Manifest(
-        files=_files(source),
-        format=_format_options(source),
-        schema=schema.to_yaml(),
-        schema_is_inferred=source.is_inferred,
-        arrow_schema=base64.b64encode(schema.to_arrow().serialize()).decode(),
-        block_bytes=source.reader.block_bytes,
-        groups=plan_groups(engine(), source.reader, source.files),
-    )
-    output.start(manifest)
-    return Ledger(manifest, {})
-
-
-def _run(
-    output: Output,
-    source: FileSource,
-    ledger: Ledger,
-    policy: ErrorPolicy,
-    recorder: Recorder,
-    engine: Callable[[], Engine],
-) -> None:
-    schema = source.schema(engine, read_all=True)
-    setup = Setup(
-        source.reader.for_new_pass(), source.decoder(engine), with_applied_features(schema), policy, output.folder
-    )
-    for receipt in ledger.kept:
-        for record in receipt.skipped:
-            recorder.skipped(record)
+def _run(planner: Planner, plan: Plan, ledger: Ledger, recorder: Recorder) -> set[str]:
+    """Do the missing steps and finish the job. It returns the features that the schema left out."""
+    output, manifest = planner.output, plan.manifest
+    recipe = planner.input.recipe(manifest, planner.policy)
+    if plan.is_new:
+        output.start(manifest)
+    else:
+        output.reopen(manifest, plan.finished_steps.values())
+    # `max_errors` counts the records that earlier runs skipped, but not those of the days before an append.
+    first_group = manifest.finished_groups if planner.append else 0
+    for record in (record for each in ledger.kept if each.group >= first_group for record in each.skipped):
+        recorder.skipped(record)
     try:
-        with Progress("Converting", source.stored_bytes - sum(each.stored_bytes for each in ledger.kept)) as progress:
-            Schedule(engine(), setup, source.files, ledger, output, recorder, progress).run()
+        with Progress("Converting", _bytes_left(plan, ledger)) as progress:
+            schedule = Schedule(planner.engine(), recipe, plan.files, ledger, output, recorder, progress)
+            schedule.run()
     except Exception:
         with contextlib.suppress(StorageError):
             output.discard_drafts()
         raise
-    if not any(each.size for each in ledger.receipts):
-        ledger.steps[0][0] = _write_empty_part(output, ledger.manifest, ledger.steps[0][0], schema)
-    output.finish(ledger.manifest, ledger.receipts)
+    receipts = [each for each in ledger.receipts if each.group >= manifest.finished_groups]
+    if (skipped := [record for each in receipts for record in each.skipped]) and not any(
+        r.source_rows for r in receipts
+    ):
+        first = skipped[0]
+        reason = (
+            f"all {counted(len(skipped), 'record')} were skipped, so nothing was converted. The first: {first.reason}"
+        )
+        raise DataError(reason, file=first.file, offset=first.offset, line=first.line, feature=first.feature)
+    _keep_one_part_if_empty(output, recipe, ledger)
+    output.finish(ledger.receipts)
+    return schedule.left_out | planner.input.parquet_columns_left_out(recipe.decoder.schema)
 
 
-def _write_empty_part(output: Output, manifest: Manifest, receipt: Receipt, schema: Schema) -> Receipt:
-    """Readers need a file to find the schema in, even where there are no rows."""
-    with output.folder.draft(manifest.part_name(0, 0), WORK) as draft:
-        with parquet_file(draft, with_applied_features(schema)):
-            pass
-        drafted = draft.finish()
-    output.commit(receipt := replace(receipt, size=drafted.size), drafted)
-    return receipt
+def _keep_one_part_if_empty(output: Output, recipe: Recipe, ledger: Ledger) -> None:
+    """Readers need a file to find the schema in, even where there are no rows. An append with rows removes it."""
+    first = ledger.steps[0][0]
+    if any(each.rows for each in ledger.receipts):
+        ledger.steps[0][0] = first if first.rows else replace(first, parts=())
+    elif not first.parts:
+        folders = (folder_name(key, None) for key in recipe.options.partition_by)
+        stem = posixpath.join(*folders, ledger.manifest.part_stem(0, 0))
+        part, drafted = write_file(recipe, output.folder, stem, iter(()))
+        ledger.steps[0][0] = replace(first, parts=(part,))
+        output.commit(ledger.steps[0][0], [drafted])
 
 
-def _files(source: FileSource) -> list[list[Any]]:
-    return [[file.url, file.size, file.version] for file in source.files]
+def _dry_run(planner: Planner, plan: Plan, ledger: Ledger) -> DryRun:
+    source, recipe = planner.input.source, planner.input.recipe(plan.manifest, planner.policy)
+    found = sampling.estimate(planner.engine(), source, recipe)
+    numbers = {n for group in ledger.unfinished_groups() for n in plan.manifest.groups[group].file_numbers}
+    share = _bytes_left(plan, ledger) / max(source.stored_bytes, 1)
+    left_out = found.left_out | planner.input.parquet_columns_left_out(recipe.decoder.schema)
+    _warn_of_left_out(left_out, 4)
+    kept = part_names(plan.finished_steps.values())
+    return DryRun(
+        dest=planner.output.folder.url,
+        files=tuple(plan.manifest.files[number][0] for number in sorted(numbers)),
+        bytes_to_read=_bytes_left(plan, ledger),
+        schema=recipe.stored_schema,
+        estimated_rows=round(found.rows_written * share),
+        estimated_bytes=round(found.bytes_written * share),
+        parts_kept=len(kept),
+        parts_removed=len(set(planner.output.own_files) - kept),
+        missing_files=plan.missing_files,
+        left_out=tuple(sorted(left_out)),
+    )
 
 
-def _format_options(source: FileSource) -> Any:
-    options: dict[str, Any] = {
-        "name": source.format.name,
-        "framing": source.format.framing(),
-        "values": source.format.inference_key(),
-    }
-    if source.path_columns.features:
-        options["partitions"] = list(source.path_columns.features)
-    return json.loads(json.dumps(options))  # It is compared with what a stored manifest holds, so tuples become lists.
+def _bytes_left(plan: Plan, ledger: Ledger) -> int:
+    return sum(size for _, size, _ in plan.manifest.files) - sum(each.stored_bytes for each in ledger.kept)
+
+
+def _check_is_apart(named: Sequence[storage.Folder], source: FileSource, dest: storage.Folder, to: str) -> None:
+    """A listing passes over a conversion's Parquet parts among files of other formats, but over nothing else."""
+    if to == "parquet" and not isinstance(source.format, Parquet):
+        return
+    inside = dest.url.rstrip("/") + "/"
+    reads_own_parts = any(
+        file.url.startswith(inside) and CONVERTED_PART.fullmatch(posixpath.basename(file.url)) for file in source.files
+    )
+    if reads_own_parts or any(inside.startswith(folder.url.rstrip("/") + "/") for folder in named):
+        raise UsageError(
+            f"{printable(dest.url)} lies within the source, which would then hold each row twice; "
+            "choose a folder outside it"
+        )
+
+
+def _warn_of_lost_archives(plan: Plan) -> None:
+    new = plan.files[len(plan.files) - plan.new_files :]
+    if lost := [file.url for file in new if file is not None and is_lost_archive(file.name, file.size)]:
+        message = f"{printable(lost[0])} has no bytes, though even a compressed file of no rows has some; "
+        warnings.warn(message + "its rows may have been lost in a copy", IngestWarning, stacklevel=3)
+
+
+def _warn_of_left_out(names: Collection[str], stacklevel: int = 3) -> None:
+    if names:
+        message = f"The files also have {some_names(sorted(names))}, which the " + advice.argument("schema")
+        warnings.warn(message + " leaves out of the conversion", IngestWarning, stacklevel=stacklevel)

@@ -1,11 +1,16 @@
-"""What a conversion did."""
+"""What a conversion did, or would do."""
 
 from dataclasses import dataclass, field
+
+import pyarrow as pa
 
 from ingest.errors import printable
 from ingest.progress import counted, readable_size
 from ingest.stats import Skipped
 from ingest.storage.output_names import SKIPPED
+
+_FORMAT_NAMES = {"parquet": "Parquet", "tfrecord": "TFRecord"}
+_MAX_FILES_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -17,31 +22,83 @@ class ConversionSummary:
     bytes_read: int
     """The size of the source files, as they are stored."""
     rows_read: int
-    """`rows_written` and `rows_skipped` together."""
+    """`rows_written` and `rows_skipped` together, unless a stream's transforms changed the number of rows."""
     rows_written: int
     bytes_written: int
     parts: tuple[str, ...] = field(repr=False)
-    """The names of the Parquet files in `dest`, in the input's order."""
+    """The paths of the files below `dest`, in the input's order."""
     parts_kept: int
     """How many of the parts an earlier run had finished."""
     skipped: tuple[Skipped, ...] = field(repr=False)
     seconds: float
     """How long this run took."""
+    to: str = "parquet"
+    new_files: int = 0
+    """How many of the files no earlier run knew of."""
+    missing_files: tuple[str, ...] = field(default=(), repr=False)
+    """The files that were converted before an append, and are no longer in the source. Their rows stay."""
+    left_out: tuple[str, ...] = field(default=(), repr=False)
+    """The features that this run met in the files, and that the schema lacks."""
 
     @property
     def rows_skipped(self) -> int:
         return len(self.skipped)
 
     def __str__(self) -> str:
-        dest = printable(self.dest)
+        dest, read = printable(self.dest), counted(self.rows_read, "row")
         lines = [
             f"Converted {counted(self.files, 'file')} ({readable_size(self.bytes_read)}) to "
-            f"{counted(len(self.parts), 'Parquet part')} ({readable_size(self.bytes_written)}) "
+            f"{counted(len(self.parts), f'{_FORMAT_NAMES[self.to]} part')} ({readable_size(self.bytes_written)}) "
             f"in {dest}, in {self.seconds:.1f} s.",
-            f"{counted(self.rows_read, 'row')} read = {self.rows_written:,} written + {self.rows_skipped:,} skipped.",
+            f"{read} read = {self.rows_written:,} written + {self.rows_skipped:,} skipped."
+            if self.rows_read == self.rows_written + self.rows_skipped
+            else f"{read} read and {self.rows_skipped:,} skipped; the transforms left {self.rows_written:,} to write.",
         ]
         if self.parts_kept:
             lines.append(f"Kept {counted(self.parts_kept, 'part')} that an earlier run had finished.")
+        if 0 < self.new_files < self.files:
+            lines.append(f"Appended {counted(self.new_files, 'new file')}.")
         if self.skipped:
             lines.append(f"The skipped records are listed in {dest}/{SKIPPED}.")
-        return "\n".join(lines)
+        return "\n".join(lines + _missing(self.missing_files))
+
+
+@dataclass(frozen=True)
+class DryRun:
+    """What `convert` would do with the same arguments. The numbers are of the work that is left."""
+
+    dest: str
+    files: tuple[str, ...]
+    """The URLs of the files that it would read."""
+    bytes_to_read: int
+    schema: pa.Schema
+    """The columns that it would write, with those that name folders."""
+    estimated_rows: int
+    estimated_bytes: int
+    parts_kept: int
+    parts_removed: int
+    missing_files: tuple[str, ...]
+    left_out: tuple[str, ...]
+
+    def __str__(self) -> str:
+        lines = [
+            f"Would convert {counted(len(self.files), 'file')} ({readable_size(self.bytes_to_read)}) to about "
+            f"{counted(self.estimated_rows, 'row')} ({readable_size(self.estimated_bytes)}) in {printable(self.dest)}.",
+            *(f"  {printable(url)}" for url in self.files[:_MAX_FILES_SHOWN]),
+        ]
+        if (more := len(self.files) - _MAX_FILES_SHOWN) > 0:
+            lines.append(f"  and {more:,} more")
+        lines += ["Columns:", *(printable(f"  {each.name}: {each.type}") for each in self.schema)]
+        if self.parts_kept:
+            lines.append(f"Would keep {counted(self.parts_kept, 'part')} that an earlier run has finished.")
+        if self.parts_removed:
+            lines.append(f"Would remove {counted(self.parts_removed, 'part')}.")
+        return "\n".join([*lines, *_missing(self.missing_files), "Nothing was written."])
+
+
+def _missing(urls: tuple[str, ...]) -> list[str]:
+    if not urls:
+        return []
+    return [
+        f"Converted earlier, and not in the source now: {counted(len(urls), 'file')}, such as {printable(urls[0])}."
+    ]

@@ -40,7 +40,7 @@ class Decoder:
 
     def __init__(self, format: Format, schema: Schema, inferred: bool, is_whole: bool = True) -> None:
         self.format, self.schema = format, schema
-        stored = stored_schema(schema, format.reads_stacks)
+        self._stored = stored = stored_schema(schema, format.reads_stacks)
         self._parse = format.parser(stored, inferred, inferred and is_whole)
         self._decoded = {name: feature for name, feature in schema.items() if feature.stored() != feature}
         self._is_parsed_as_is = not self._decoded and stored.to_arrow().equals(schema.to_arrow(), check_metadata=True)
@@ -68,11 +68,15 @@ class Decoder:
         problems |= _renumbered({row: self._advised(each) for row, each in misfits.items()}, good)
         if not self._is_parsed_as_is:
             good = _without(len(rows), problems)
-            seeds = seeds or _seeds_by_place(rows) if self.needs_seeds else None
+            seeds = seeds or seeds_by_place(rows) if self.needs_seeds else None
             batch, misfits = self._decode(batch, seeds if seeds is None or good is None else (seeds[0], seeds[1][good]))
             problems |= _renumbered(misfits, good)
         places = sorted(rows.locate(list(problems)).items()) if problems else []
         return batch, {row: replace(problems[row], file=url, offset=at, line=line) for row, (url, at, line) in places}
+
+    def left_out(self, rows: Rows) -> set[str]:
+        """The names of the features that `rows` have and that the schema does not read."""
+        return self.format.left_out(self._stored, rows)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_column_decoders"}
@@ -117,7 +121,7 @@ def _advice_for(feature: Feature) -> str:
     return start + if_absent + " if it may be absent, or " + any_number + " for any number"
 
 
-def _seeds_by_place(rows: Rows) -> Seeds:
+def seeds_by_place(rows: Rows) -> Seeds:
     """A number for each row from its file's name and its offset, which no choice of workers or tasks changes."""
     numbers = np.zeros(len(rows), np.int64)
     for row, (url, offset, _) in rows.locate(list(range(len(rows)))).items():

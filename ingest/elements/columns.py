@@ -214,7 +214,9 @@ def _one_value(value: Any) -> pa.Array:
     if isinstance(value, np.generic):
         return _flat_values(np.array([value]))
     try:
-        return pa.array([dict(value) if isinstance(value, Mapping) else value])
+        column = pa.array([dict(value) if isinstance(value, Mapping) else value])
+        # Arrow gives a decimal just the digits that it has, which would leave no room for the next row's.
+        return column.cast(pa.decimal128(38, column.type.scale)) if pa.types.is_decimal128(column.type) else column
     except (pa.ArrowException, TypeError, OverflowError):
         raise SchemaError(
             f"this {type(value).__name__} cannot be a value; give numbers, text, bytes, None, or arrays of them"

@@ -64,6 +64,10 @@ def _of_two(one: pa.DataType, other: pa.DataType) -> pa.DataType:
         if pa.uint64() in (one, other) and pa.types.is_integer(one) and pa.types.is_integer(other):
             return pa.uint64()  # NumPy would make floats of them, and round the large ones.
         return pa.from_numpy_dtype(np.result_type(one.to_pandas_dtype(), other.to_pandas_dtype()))
+    if pa.types.is_decimal(one) and pa.types.is_decimal(other):
+        is_wide = pa.types.is_decimal256(one) or pa.types.is_decimal256(other)
+        scale = max(one.scale, other.scale)
+        return pa.decimal256(76, scale) if is_wide else pa.decimal128(38, scale)
     if is_bytes_or_text(one) and is_bytes_or_text(other):
         is_large = any(pa.types.is_large_string(each) or pa.types.is_large_binary(each) for each in (one, other))
         return pa.type_for_alias("large_" * is_large + ("string" if is_text(one) and is_text(other) else "binary"))

@@ -72,6 +72,10 @@ class Format(ABC):
         """The further options that decide the inferred schema, as JSON data."""
         return self.name
 
+    def left_out(self, schema: Schema, rows: Any) -> set[str]:
+        """The names of the features that `rows` have and that a parser of `schema` does not read."""
+        return set()
+
     @abstractmethod
     def parser(self, schema: Schema, inferred: bool, closed: bool) -> Parser:
         """A parser for `schema`, which holds the features as they are stored, before images and the like are decoded.

@@ -29,6 +29,15 @@ DEFLATERS: dict[str, Callable[[], Any]] = {
 }
 
 
+ENDINGS = {"gzip": (".gz", ".gzip"), "zlib": (".zlib", ".zz"), "zstd": (".zst", ".zstd")}
+"""The usual ends of file names. Reading never relies on them."""
+
+
+def is_lost_archive(name: str, size: int) -> bool:
+    """Whether a file that is named as compressed has no bytes. Compressing even nothing gives some."""
+    return not size and any(name.lower().endswith(endings) for endings in ENDINGS.values())
+
+
 class BrokenStream(Exception):
     """The stream cannot be read any further. The data before this place is good."""
 

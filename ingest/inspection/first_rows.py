@@ -29,7 +29,7 @@ class FirstRows:
     """The first `count` rows. They are read twice, to infer columns and to decode, but fetched once if few."""
 
     def __init__(self, source: FileSource, count: int) -> None:
-        self._dataset, self._count = source, count
+        self._source, self._count = source, count
         self._unread = _pieces(source)
         self._kept: list[Rows] | None = []
         """The pieces taken from `_unread`, or None if they were too many to keep."""
@@ -46,12 +46,12 @@ class FirstRows:
                 return infer_from(source.format, itertools.chain(self._enough_pieces(), sample))
             return infer_from(source.format, self._enough_pieces())
 
-        return find_columns(self._dataset, infer)
+        return find_columns(self._source, infer)
 
     def batches(self, decoder: Decoder, policy: ErrorPolicy) -> Iterator[pa.RecordBatch]:
         """The first `count` good rows. The rows before a bad one come before its error."""
         recorder, count = Recorder(), self._count
-        pieces = _pieces(self._dataset) if self._kept is None else itertools.chain(self._kept, self._unread)
+        pieces = _pieces(self._source) if self._kept is None else itertools.chain(self._kept, self._unread)
         while count and (rows := next(pieces, None)) is not None:
             start = 0
             while count and start < len(rows):
@@ -67,7 +67,7 @@ class FirstRows:
                 start = stop
 
     def _enough_pieces(self) -> Iterator[Any]:
-        self._unread, self._kept = _pieces(self._dataset), None
+        self._unread, self._kept = _pieces(self._source), None
         kept, row_count = list[Rows](), 0
         for rows in self._unread:
             yield rows

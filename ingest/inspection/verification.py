@@ -8,7 +8,8 @@ from ingest.bad_row import BadRow
 from ingest.decode.decoder import Decoder
 from ingest.decode.in_steps import decode_in_steps
 from ingest.engine.protocol import Engine
-from ingest.errors import SchemaError, reason_of
+from ingest.errors import CorruptRecordError, SchemaError, reason_of
+from ingest.formats.compression import is_lost_archive
 from ingest.formats.rows import Rows
 from ingest.formats.tfrecord.framing import TFRecord
 from ingest.inspection.columns import unparsed
@@ -28,6 +29,11 @@ class Verification:
     def faults(self, engine: Engine) -> Generator[BadRow, None, None]:
         """Yield each fault, in file order, and update the totals on the way."""
         source = self.source
+        for file in source.files:
+            if is_lost_archive(file.name, file.size):
+                self.fault_count += 1
+                reason = "it has no bytes, though even a compressed file of no rows has some; it may be lost"
+                yield BadRow(reason, error_type=CorruptRecordError, file=file.url)
         try:
             source.schema(lambda: engine, read_all=True)
             decoder = source.decoder(lambda: engine)

@@ -35,6 +35,8 @@ class Index:
         # Limits decide what counts as damage.
         limits = format.limits.record_bytes, format.limits.decompressed_bytes
         self._framing = [survey.VERSION, block_bytes, format.framing(), *limits]
+        self.is_writable = True
+        """False for a dry run, which leaves no trace."""
         self.failure: StorageError | None = None
         """Why it cannot be written, once that is known."""
 
@@ -102,7 +104,7 @@ class Index:
 
     def _write(self, name: str | None, data: bytes) -> None:
         try:
-            if name is not None and not self.failure:
+            if name is not None and self.is_writable and not self.failure:
                 self._folder.write(name, data)
         except StorageError as error:
             if not self.failure:

@@ -32,6 +32,7 @@ def open_files(
     partitions: bool | None = None,
     origin: bool = False,
     allows_damage: bool = False,
+    writes_index: bool = True,
 ) -> FileSource:
     """The arguments are those of `ingest.stream`. Unless it `allows_damage`, a cut Parquet file is an error at once."""
     if not isinstance(limits, Limits | None):
@@ -44,6 +45,7 @@ def open_files(
     files, described = tfds.list_split(uri, split, storage_options)
     chosen = resolve_format(format, files, limits or Limits())
     cache = Index(index, storage_options, chosen, blocks.BLOCK_BYTES)
+    cache.is_writable = writes_index
     if isinstance(chosen, FramedFormat):
         if partitions is None:
             warn_of_partitions(files)

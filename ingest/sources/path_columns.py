@@ -19,9 +19,9 @@ from ingest.schema.dtypes import TEXT_OR_INTEGER
 from ingest.schema.features import Feature, Fixed, token_bytes
 from ingest.schema.schema import Schema, given_arrow, selected, some_names
 from ingest.schema.stored import stored_schema
+from ingest.storage.output_names import NULL_PARTITION
 
 ORIGIN_FILE, ORIGIN_OFFSET = "origin_file", "origin_offset"
-_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def partitions_of(file: storage.File) -> dict[str, str | None]:
@@ -30,7 +30,7 @@ def partitions_of(file: storage.File) -> dict[str, str | None]:
     for folder in file.name.split("/")[:-1]:
         key, has_value, value = folder.partition("=")
         if key and has_value:
-            found[_unescaped(key)] = None if value == _NULL else _unescaped(value)
+            found[_unescaped(key)] = None if value == NULL_PARTITION else _unescaped(value)
     return found
 
 
@@ -129,6 +129,9 @@ class _WithPathColumns(Format):
 
     def framing(self) -> dict[str, Any]:
         return self.format.framing()
+
+    def left_out(self, schema: Schema, rows: Rows) -> set[str]:
+        return self.format.left_out(self.columns.removed_from(schema), rows)
 
     def parser(self, schema: Schema, inferred: bool, closed: bool) -> Parser:
         own = self.columns.removed_from(schema)

@@ -3,7 +3,7 @@
 from ingest.storage.background import Pending, concurrently
 from ingest.storage.files import File, read, read_ranges
 from ingest.storage.folder import Draft, Drafted, Folder
-from ingest.storage.listing import SHARD_SET, Uri, list_files
+from ingest.storage.listing import SHARD_SET, Uri, is_data, list_files
 from ingest.storage.options import Options
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "Pending",
     "Uri",
     "concurrently",
+    "is_data",
     "list_files",
     "read",
     "read_ranges",

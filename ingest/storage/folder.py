@@ -3,12 +3,13 @@
 import contextlib
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from ingest.errors import NotFoundError
 from ingest.storage.backend import Backend, NotAFolder, Upload
+from ingest.storage.files import File
 from ingest.storage.options import Options
 from ingest.storage.store import Store
 
@@ -29,7 +30,7 @@ class Draft:
 
     def __init__(self, folder: "Folder", name: str, upload: Upload) -> None:
         self._store, self._name, self._url = folder.store, name, folder.url_of(name)
-        self._upload, self._size = upload, 0
+        self._upload, self.size = upload, 0
 
     def __enter__(self) -> Self:
         return self
@@ -44,14 +45,14 @@ class Draft:
         view = memoryview(data)
         with self._store.failures_named(self._url):
             self._upload.write(view)
-        self._size += view.nbytes
+        self.size += view.nbytes
         return view.nbytes
 
     def finish(self) -> Drafted:
         with self._store.failures_named(self._url):
             handle = self._upload.finish()
         self.closed = True
-        return Drafted(self._name, self._size, handle)
+        return Drafted(self._name, self.size, handle)
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,15 @@ class Folder:
                 raise NotAFolder
         return {child: each.size if each.kind == "file" else None for child, each in children.items()}
 
+    def files(self, wanted: Callable[[str], bool]) -> dict[str, File]:
+        """The files at any depth, by their path below the folder. `wanted` must accept every part of that path."""
+        with self._at("") as (backend, path):
+            found = backend.descendants(path, wanted)
+        return {
+            name: File(self.url_of(name), name, each.size, each.version, self._path_of(name), self.store)
+            for name, each in found.items()
+        }
+
     def read(self, name: str) -> bytes | None:
         """The file's bytes, or None where there is no such file."""
         with self._at(name) as (backend, path), contextlib.suppress(FileNotFoundError, NotADirectoryError):
@@ -103,6 +113,12 @@ class Folder:
     def remove_folder(self, name: str) -> None:
         with contextlib.suppress(NotFoundError), self._at(name) as (backend, path):
             backend.remove_folder(path)
+
+    def remove_if_empty(self, name: str) -> None:
+        """Remove a subfolder that has nothing in it. In an object store, such a folder does not exist anyway."""
+        if self.store.is_local:
+            with contextlib.suppress(OSError):
+                os.rmdir(self._path_of(name))
 
     def draft(self, name: str, scratch: str = "") -> Draft:
         """Begin a file. Until it is published, it lies hidden in the subfolder `scratch`, which must exist."""

@@ -45,8 +45,8 @@ def _attempts(error: Exception) -> int:
 
 
 class _Upload:
-    def __init__(self, system: Any, scratch: str) -> None:
-        self._system, self._path = system, unfinished_path(scratch)
+    def __init__(self, system: Any, scratch: str, path: str) -> None:
+        self._system, self._path = system, unfinished_path(scratch, path)
         self._file = system.open(self._path, "wb")
 
     def write(self, data: memoryview) -> None:
@@ -149,7 +149,7 @@ class Generic:
         self._call("rm", path, recursive=True)
 
     def upload(self, path: str, scratch: str) -> _Upload:
-        return _Upload(self._system, scratch)
+        return _Upload(self._system, scratch, path)
 
     def publish(self, path: str, handle: str, size: int) -> None:
         self._call("mv", handle, path)
@@ -158,7 +158,7 @@ class Generic:
         self.remove(handle)
 
     def discard_uploads(self, prefix: str, scratch: str) -> None:
-        remove_unfinished(self, scratch)
+        remove_unfinished(self, scratch, prefix)
 
     def _call(self, method: str, *args: Any, **options: Any) -> Any:
         def request() -> Any:

@@ -58,7 +58,8 @@ def _list(place: tuple[Store, str]) -> list[File]:
     return sorted(files, key=lambda file: file.name.encode(errors="surrogateescape"))
 
 
-def _is_data(name: str) -> bool:
+def is_data(name: str) -> bool:
+    """Whether a listing of a folder includes a file or subfolder of this name."""
     return not name.startswith(("_", ".")) and not _SIDECAR.fullmatch(name)
 
 
@@ -67,7 +68,8 @@ def _without_conversions(found: _Found) -> _Found:
 
     A conversion may write inside its own source, and must list the same files when it is run again.
     """
-    others = {path: entry for path, entry in found.items() if not CONVERTED_PART.fullmatch(posixpath.basename(path))}
+    parts = {path for path in found if path.endswith(".parquet") and CONVERTED_PART.fullmatch(posixpath.basename(path))}
+    others = {path: entry for path, entry in found.items() if path not in parts}
     return found if not others or any(path.endswith(".parquet") for path in others) else others
 
 
@@ -75,7 +77,7 @@ def _literal(store: Store, path: str) -> tuple[str, _Found] | None:
     if (entry := store.backend.info(path)) is None:
         return None
     if entry.kind == "folder":
-        return path, store.backend.descendants(path, _is_data)
+        return path, store.backend.descendants(path, is_data)
     if entry.kind != "file":
         raise UsageError(f"{printable(store.url_of(path))} is not a regular file; pipes and devices cannot be read")
     folder = posixpath.dirname(path.partition("?")[0] if "://" in path else path)
@@ -116,16 +118,16 @@ def _glob(backend: Backend, pattern: str) -> tuple[str, _Found]:
 def _matches(backend: Backend, folder: str, parts: list[str], with_sidecars: bool) -> _Found:
     """The files that `parts` match, with the contents of the folders that they match."""
     if not parts:
-        return backend.descendants(folder, _is_data)
+        return backend.descendants(folder, is_data)
     if parts[0] == "**":
-        found = backend.descendants(folder, bool if with_sidecars else _is_data)
+        found = backend.descendants(folder, bool if with_sidecars else is_data)
         return {path: entry for path, entry in found.items() if _fits(path.split("/"), parts)}
     part, rest = parts[0], parts[1:]
     prefix = _WILDCARD.split(part, maxsplit=1)[0]
     is_asked_for = with_sidecars or prefix == part or prefix.startswith(("_", "."))
 
     def is_wanted(name: str) -> bool:
-        return (name == part or fnmatch.fnmatchcase(name, part)) and (is_asked_for or _is_data(name))
+        return (name == part or fnmatch.fnmatchcase(name, part)) and (is_asked_for or is_data(name))
 
     children = backend.children(folder, prefix, is_wanted)
     found = {name: entry for name, entry in children.items() if entry.kind == "file" and not rest}

@@ -15,14 +15,20 @@ from ingest.storage.backend import FOLDER, Backend, Changed, Entry, NotAFolder
 from ingest.storage.retries import attempts_for_os_error, retried
 
 _UNFINISHED = ".ingest-tmp"
+_MAX_KEPT_BYTES = 200
 
 
-def unfinished_path(folder: str) -> str:
-    return f"{folder}/.{uuid.uuid4().hex}{_UNFINISHED}"
+def unfinished_path(folder: str, path: str) -> str:
+    """A hidden name in `folder` that starts like that of `path`, so that a writer can find its own leftovers."""
+    return f"{folder}/{_hidden(path)}.{uuid.uuid4().hex}{_UNFINISHED}"
 
 
-def remove_unfinished(backend: Backend, folder: str) -> None:
-    for name in backend.children(folder, ".", lambda name: name.endswith(_UNFINISHED)):
+def _hidden(path: str) -> str:
+    return "." + os.path.basename(path).encode(errors="replace")[:_MAX_KEPT_BYTES].decode(errors="ignore")
+
+
+def remove_unfinished(backend: Backend, folder: str, prefix: str) -> None:
+    for name in backend.children(folder, _hidden(prefix), lambda name: name.endswith(_UNFINISHED)):
         with contextlib.suppress(FileNotFoundError):
             backend.remove(f"{folder}/{name}")
 
@@ -46,8 +52,8 @@ def _read_into(path: str, listed: Entry, offset: int, out: NDArray[np.uint8]) ->
 
 
 class _Upload:
-    def __init__(self, scratch: str) -> None:
-        self._file = open(unfinished_path(scratch), "xb")  # noqa: SIM115
+    def __init__(self, scratch: str, path: str) -> None:
+        self._file = open(unfinished_path(scratch, path), "xb")  # noqa: SIM115
 
     def write(self, data: memoryview) -> None:
         self._file.write(data)
@@ -118,7 +124,7 @@ class Local:
     def put(self, path: str, data: bytes) -> None:
         self.make_folder(folder := os.path.dirname(path))
         # An empty file needs no draft, and so a kill cannot leave a draft of `_SUCCESS` behind.
-        unfinished = unfinished_path(folder) if data else path
+        unfinished = unfinished_path(folder, path) if data else path
         try:
             with open(unfinished, "wb") as file:
                 file.write(data)
@@ -139,7 +145,7 @@ class Local:
         shutil.rmtree(path, ignore_errors=True)
 
     def upload(self, path: str, scratch: str) -> _Upload:
-        return _Upload(scratch)
+        return _Upload(scratch, path)
 
     def publish(self, path: str, handle: str, size: int) -> None:
         os.replace(handle, path)
@@ -148,4 +154,4 @@ class Local:
         os.remove(handle)
 
     def discard_uploads(self, prefix: str, scratch: str) -> None:
-        remove_unfinished(self, scratch)
+        remove_unfinished(self, scratch, prefix)

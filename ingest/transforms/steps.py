@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ingest.elements.nesting import Nesting, as_element
+from ingest.elements.time_zones import with_time_zones
 from ingest.elements.to_arrow import RowBuilder, batch_of_columns, batch_of_element
 from ingest.elements.to_numpy import batch_element, row_elements
 from ingest.engine.future import closed_error
@@ -101,11 +102,11 @@ class Map(Step):
             for element, row_key in self._keyed(rows, key, positions):
                 made.add(self.function(element, row_key))
         except Exception as error:
-            return Outcome(made.finish(), np.arange(made.size), Failure(error), made.size)
-        return Outcome(made.finish())
+            return Outcome(with_time_zones(made.finish(), rows.schema), np.arange(made.size), Failure(error), made.size)
+        return Outcome(with_time_zones(made.finish(), rows.schema))
 
     def on_batch(self, rows: pa.RecordBatch, key: int) -> pa.RecordBatch | None:
-        return batch_of_element(self.function(batch_element(rows), key))
+        return with_time_zones(batch_of_element(self.function(batch_element(rows), key)), rows.schema)
 
     def _keyed(self, rows: pa.RecordBatch, key: int, positions: Numbers) -> Iterator[tuple[Any, int]]:
         takes_rng = self.takes_rng
@@ -137,7 +138,7 @@ class MapBatches(Map):
                 )
         except Exception as error:
             return Outcome(rows[:0], np.arange(0), Failure(error))
-        return Outcome(made)
+        return Outcome(with_time_zones(made, rows.schema))
 
 
 @dataclass(frozen=True)

@@ -1,47 +1,106 @@
-"""Record batches to Examples, a column at a time."""
+"""Encoding record batches as Examples."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ingest.errors import SchemaError
+from ingest import advice
+from ingest.errors import SchemaError, reason_of
 from ingest.schema.arrow import is_steps
 from ingest.schema.dtypes import is_bytes_or_text
 from ingest.writing import wire
 
 _FIELD_1, _FIELD_2, _FIELD_3 = b"\x0a", b"\x12", b"\x1a"
 _LONGEST_MESSAGE = 2**31 - 1
+_CELLS_AT_ONCE = 1 << 16
 
 
-def encode_examples(batch: pa.RecordBatch, schema: pa.Schema, round_floats: bool) -> pa.Array:
-    """One serialized Example for each row. With feature lists it is a SequenceExample, which only adds a field."""
-    empty_rows = wire.grouped(pa.array([b""], wire.BYTES), np.zeros(batch.num_rows + 1, np.int64))
-    features, feature_lists, keys = [empty_rows], [], set()
-    for key, column, has_steps in _leaves(list(schema), batch.columns, ""):
-        if key in keys:
-            raise SchemaError("two columns have this name", feature=key)
-        keys.add(key)
-        name = key.encode()
-        entry = _FIELD_1 + wire.varints(np.array([len(name)]))[0].as_py() + name + _FIELD_2, _FIELD_1
+class ExampleEncoder:
+    """Makes an Example of each row. With feature lists it is a SequenceExample, which only adds a field.
+
+    Columns of one type are encoded together, as if they were one long column. So the number of calls, and with it the
+    time for each value, does not grow with the number of columns.
+    """
+
+    def __init__(self, schema: pa.Schema, round_floats: bool) -> None:
+        self._round_floats = round_floats
+        alike: dict[tuple[str, bool], list[int]] = {}
+        for number, field in enumerate(schema):
+            alike.setdefault((repr(field.type), is_steps(field)), []).append(number)
+        self._groups = [_Group(schema, numbers) for numbers in alike.values()]
+        seen = set()
+        for key in (name + suffix for group in self._groups for name in group.names for suffix in group.keys):
+            if key in seen:
+                raise SchemaError("two columns have this name", feature=key)
+            seen.add(key)
+
+    def __call__(self, batch: pa.RecordBatch) -> pa.Array:
+        features, feature_lists = self._entries(batch)
+        empty_rows = wire.grouped(pa.array([b""], wire.BYTES), np.zeros(batch.num_rows + 1, np.int64))
+        pieces = wire.field(features or [empty_rows], _FIELD_1)
+        records = wire.joined(pieces + wire.field(feature_lists, _FIELD_2) if feature_lists else pieces)
+        if wire.lengths(records).max(initial=0) > _LONGEST_MESSAGE:
+            raise SchemaError("a row is larger than 2 GiB, the most that an Example can hold")
+        return records
+
+    def entries(self, batch: pa.RecordBatch) -> list[pa.Array]:
+        """The pieces of each record that hold its features, without what surrounds them."""
+        return [piece for pieces in self._entries(batch) for piece in pieces]
+
+    def _entries(self, batch: pa.RecordBatch) -> tuple[list[pa.Array], list[pa.Array]]:
+        """Arrays with some entries for each row: first those of the features, and then those of the feature lists."""
+        found: tuple[list[pa.Array], list[pa.Array]] = [], []
+        columns, width = batch.columns, max(_CELLS_AT_ONCE // max(batch.num_rows, 1), 1)
+        for group in self._groups:
+            for start in range(0, len(group.numbers), width):
+                chosen = [columns[number] for number in group.numbers[start : start + width]]
+                try:
+                    for has_steps, entries in self._encoded(group, start, chosen):
+                        found[has_steps].append(entries)
+                except SchemaError:
+                    for number, column in enumerate(chosen):  # The error must name the column that is at fault.
+                        list(self._encoded(group, start + number, [column]))
+                    raise
+        return found
+
+    def _encoded(self, group: "_Group", start: int, columns: list[pa.Array]) -> Iterator[tuple[bool, pa.Array]]:
+        rows, width, cells = len(columns[0]), len(columns), columns[0]
+        if width > 1:
+            row_by_row = np.arange(width * rows).reshape(width, rows).T.ravel()
+            cells = pa.concat_arrays(columns).take(row_by_row)
+        key_of_cell = np.tile(np.arange(start, start + width), rows)
+        for suffix, column, has_steps in _leaves([group.field], [cells], ""):
+            try:
+                payloads, tags = (
+                    (_steps(column, self._round_floats), ()) if has_steps else _feature(column, self._round_floats)
+                )
+            except SchemaError as error:
+                raise SchemaError(reason_of(error), feature=group.names[start] + suffix) from None
+            # A column of the null type is written as a key with no kind. Readers take that for absent too, but
+            # schema inference still finds the column.
+            absent = _nulls(column) if has_steps or tags else None
+            keys = group.keys[suffix].take(pa.array(key_of_cell, mask=absent))
+            entry = [keys, *wire.field([payloads], *tags, _FIELD_2, absent=absent)]
+            entries = wire.joined(wire.field(entry, _FIELD_1, absent=absent))
+            yield has_steps, wire.grouped(entries, np.arange(rows + 1) * width)
+
+
+class _Group:
+    """Columns of one type."""
+
+    def __init__(self, schema: pa.Schema, numbers: Sequence[int]) -> None:
+        self.numbers, self.names = numbers, [schema.field(number).name for number in numbers]
+        self.field = schema.field(numbers[0]).with_name("")
+        self.keys: dict[str, pa.Array] = {}
+        """Each column's encoded key, for each member if they are structs. The members are named as in `/height`."""
         try:
-            if has_steps:
-                feature_lists += wire.field(_steps(column, round_floats), *entry, absent=_nulls(column))
-            else:
-                payloads, tags = _feature(column, round_floats)
-                # A column of the null type is written as a key with no kind. Readers take that for absent too, but
-                # schema inference still finds the column.
-                features += wire.field(payloads, *tags, *entry, absent=_nulls(column) if tags else None)
+            for suffix, _, _ in _leaves([self.field], [pa.nulls(0, self.field.type)], ""):
+                keys = pa.array([(name + suffix).encode() for name in self.names], wire.BYTES)
+                self.keys[suffix] = wire.joined(wire.field([keys], _FIELD_1))
         except SchemaError as error:
-            raise SchemaError(error.reason, feature=key) from None
-    pieces = wire.field(wire.joined(features), _FIELD_1)
-    if feature_lists:
-        pieces += wire.field(wire.joined(feature_lists), _FIELD_2)
-    records = wire.joined(pieces)
-    if wire.lengths(records).max(initial=0) > _LONGEST_MESSAGE:
-        raise SchemaError("a row is larger than 2 GiB, the most that an Example can hold")
-    return records
+            raise SchemaError(error.reason, feature=self.names[0]) from None
 
 
 def _leaves(fields: list[pa.Field], columns: list[pa.Array], prefix: str) -> Iterator[tuple[str, pa.Array, bool]]:
@@ -88,8 +147,8 @@ def _steps(column: pa.Array, round_floats: bool) -> pa.Array:
     """The content of each row's FeatureList. A null step is a Feature with no kind."""
     steps, bounds = _items(column)
     payloads, tags = _feature(steps, round_floats)
-    features = wire.joined(wire.field(payloads, *tags, absent=_nulls(steps))) if tags else payloads
-    return wire.grouped(wire.joined(wire.field(features, _FIELD_1)), bounds)
+    features = wire.joined(wire.field([payloads], *tags, absent=_nulls(steps))) if tags else payloads
+    return wire.grouped(wire.joined(wire.field([features], _FIELD_1)), bounds)
 
 
 def _feature(column: pa.Array, round_floats: bool) -> tuple[pa.Array, tuple[bytes, ...]]:
@@ -111,7 +170,7 @@ def _feature(column: pa.Array, round_floats: bool) -> tuple[pa.Array, tuple[byte
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or (pa.types.is_temporal(kind) and kind.bit_width <= 64):
         return wire.grouped(wire.varints(_ints(values)), bounds), (_FIELD_1, _FIELD_3)
     if is_bytes_or_text(kind) or pa.types.is_fixed_size_binary(kind) or kind in (pa.binary_view(), pa.string_view()):
-        return wire.grouped(wire.joined(wire.field(values.cast(wire.BYTES), _FIELD_1)), bounds), (_FIELD_1,)
+        return wire.grouped(wire.joined(wire.field([values.cast(wire.BYTES)], _FIELD_1)), bounds), (_FIELD_1,)
     raise SchemaError(
         f"an Example holds ints, floats and bytes, in lists at most two deep, and not {kind}; "
         "convert the column in a map, or leave it out with select"
@@ -125,8 +184,9 @@ def _floats(values: pa.Array, round_floats: bool) -> NDArray[np.float32]:
     if given.itemsize > 4:
         is_lost = np.isfinite(given) & (np.isinf(floats) if round_floats else floats != given)
         if is_lost.any():
-            way_out = "it is out of range" if round_floats else "pass round_floats=True, or read it as float32"
-            raise SchemaError(f"an Example holds float32, which cannot hold {given[is_lost][0]}; {way_out}")
+            way_out = "pass " + advice.argument(round_floats=True) + ", or read it as float32"
+            reason = f"an Example holds float32, which cannot hold {given[is_lost][0]}; "
+            raise SchemaError(reason + ("it is out of range" if round_floats else way_out))
     return floats
 
 

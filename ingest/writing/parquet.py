@@ -14,8 +14,8 @@ from ingest.formats.parquet.blocks import block_rows
 from ingest.writing.shards import write_shards
 from ingest.writing.target import Target
 
-_ROW_GROUP_BYTES = 32 << 20
-_MOST_BATCHES_IN_ROW_GROUP = 1 << 14
+ROW_GROUP_BYTES = 32 << 20
+_MAX_BATCHES_IN_ROW_GROUP = 1 << 14
 _PAGE_BYTES = 16 << 10
 _DICTIONARY_BYTES = 128 << 10
 _COMPRESSIONS = ("zstd", "snappy", "gzip", "lz4", "brotli", "none")
@@ -40,16 +40,21 @@ def write_parquet(
         compression: "zstd", "snappy", "gzip", "lz4", "brotli" or None.
         overwrite: Replace what an earlier write left at `uri`.
     """
-    if str(compression).lower() not in _COMPRESSIONS:
-        raise UsageError(f"compression must be one of {', '.join(_COMPRESSIONS)}, not {compression!r}")
+    compression = checked_compression(compression)
     target = Target.at(uri, r"\.(?:parquet|parq|pq)", shards, storage_options)
     open_file = functools.partial(parquet_file, compression=compression)
     return write_shards(batches, schema, target, overwrite, ".parquet", open_file)
 
 
+def checked_compression(compression: str | None) -> str | None:
+    if (name := str(compression).lower()) not in _COMPRESSIONS:
+        raise UsageError(f"compression must be one of {', '.join(_COMPRESSIONS)}, not {compression!r}")
+    return None if name == "none" else name
+
+
 @contextlib.contextmanager
 def parquet_file(
-    draft: storage.Draft, schema: pa.Schema, compression: str | None = "zstd"
+    draft: storage.Draft, schema: pa.Schema, compression: str | None = "zstd", row_group_bytes: int = ROW_GROUP_BYTES
 ) -> Iterator[Callable[[pa.RecordBatch], None]]:
     """Gives the function that adds rows. Memory holds one row group, however large the file grows."""
     batches: list[pa.RecordBatch] = []
@@ -60,7 +65,7 @@ def parquet_file(
         nonlocal size, writer
         writer = writer or _open_writer(draft, schema, compression, sum(map(len, batches)), size)
         if batches:
-            writer.write_table(pa.Table.from_batches(batches, schema))
+            writer.write_table(pa.Table.from_batches(batches, schema), sum(map(len, batches)))
         batches.clear()
         size = 0
 
@@ -75,7 +80,7 @@ def parquet_file(
             )
         batches.append(batch)
         size += batch.nbytes
-        if size >= _ROW_GROUP_BYTES or len(batches) == _MOST_BATCHES_IN_ROW_GROUP:
+        if size >= row_group_bytes or len(batches) == _MAX_BATCHES_IN_ROW_GROUP:
             flush()
 
     try:

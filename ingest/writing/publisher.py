@@ -1,6 +1,7 @@
 """The one way in which new output takes the place of old, for `convert`, `to_parquet` and `to_tfrecord`."""
 
 import contextlib
+import posixpath
 import re
 from collections.abc import Collection, Sequence
 
@@ -18,10 +19,19 @@ class Publisher:
 
     def __init__(self, folder: storage.Folder, own_names: re.Pattern[str], prefix: str | None = None) -> None:
         self.folder, self._own_names, self._prefix = folder, own_names, prefix
+        self._has_partitions = False
+        self.list_again()
+
+    def include_partitions(self, own_names: re.Pattern[str]) -> None:
+        """Also list the parts in `key=value` folders. `own_names` then matches paths below the folder."""
+        self._own_names, self._has_partitions = own_names, True
         self.list_again()
 
     def list_again(self) -> None:
         self.entries = self.folder.entries(prefix=self._prefix or "")
+        if self._has_partitions and any("=" in name for name in self.entries):
+            below = self.folder.files(lambda name: "=" in name or name.startswith("part-"))
+            self.entries |= {name: file.size for name, file in below.items()}
 
     @property
     def own_files(self) -> list[str]:
@@ -49,7 +59,11 @@ class Publisher:
             raise
 
     def remove_own_files(self, keep: Collection[str] = ()) -> None:
-        storage.concurrently(self.folder.remove, [name for name in self.own_files if name not in keep])
+        names = [name for name in self.own_files if name not in keep]
+        storage.concurrently(self.folder.remove, names)
+        while names := [folder for folder in {posixpath.dirname(name) for name in names} if folder]:
+            for folder in names:
+                self.folder.remove_if_empty(folder)
 
     def mark_finished(self, names: Collection[str]) -> None:
         """Remove what is left of earlier output, so that the files `names` are all there is, and write `_SUCCESS`."""

@@ -3,13 +3,13 @@
 import contextlib
 import itertools
 import tempfile
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
 
 from ingest import storage
 from ingest.errors import SchemaError, UsageError
+from ingest.writing.row_queue import RowQueue, in_slices
 from ingest.writing.target import Target
 
 FILE_BYTES = 256 << 20
@@ -70,11 +70,9 @@ def _chunks(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa
         if not batch.num_rows:
             continue
         batch = batch if batch.schema.equals(schema) else _as_schema(batch, schema)
-        batch_bytes = batch.nbytes
-        step = max(batch.num_rows * _CHUNK_BYTES // max(batch_bytes, 1), 1)
-        for start in range(0, batch.num_rows, step):
-            gathered.append(batch.slice(start, step))
-            size += batch_bytes * gathered[-1].num_rows // batch.num_rows
+        for rows, rows_bytes in in_slices(batch, _CHUNK_BYTES):
+            gathered.append(rows)
+            size += rows_bytes
             if size >= _CHUNK_BYTES // 2 or len(gathered) == _MAX_BATCHES_IN_CHUNK:
                 yield _joined(gathered)
                 gathered, size = [], 0
@@ -123,15 +121,6 @@ def _cut_evenly(chunks: Iterator[pa.RecordBatch], schema: pa.Schema, shards: int
                 writer.write_batch(chunk)
                 total += chunk.num_rows
         spool.seek(0)
-        reader, left_over = pa.ipc.open_stream(spool), deque[pa.RecordBatch]()
-
-        def file(rows: int) -> Iterator[pa.RecordBatch]:
-            while rows > 0:
-                chunk = left_over.pop() if left_over else reader.read_next_batch()
-                if chunk.num_rows > rows:
-                    left_over.append(chunk.slice(rows))
-                yield chunk.slice(0, rows)
-                rows -= chunk.num_rows
-
+        queue = RowQueue(pa.ipc.open_stream(spool))
         for shard in range(shards):
-            yield file(total // shards + (shard < total % shards))
+            yield queue.take(total // shards + (shard < total % shards))

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from ingest import storage
-from ingest.arguments import whole_number
+from ingest.arguments import true_or_false, whole_number
 from ingest.errors import UsageError, printable
 from ingest.schema.schema import some_names
-from ingest.storage.output_names import ANY_OUTPUT
+from ingest.storage.output_names import ANY_OUTPUT, MANIFEST
 from ingest.writing.publisher import Publisher
 
 _MAX_SHARDS = 99_999
@@ -56,11 +56,12 @@ class Target:
 
     def claim(self, overwrite: bool) -> Publisher:
         """Make the folder, after checking that nothing is in the way or that it may be overwritten."""
-        if not isinstance(overwrite, bool):
-            raise UsageError(f"overwrite must be True or False, not {overwrite!r}")
+        true_or_false("overwrite", overwrite)
         if self.stem is None:
             publisher = Publisher(self.folder, ANY_OUTPUT)
             in_the_way = [name for name in publisher.entries if not name.startswith(".")]
+            if MANIFEST in publisher.entries:
+                publisher.include_partitions(ANY_OUTPUT)
         else:
             own = re.escape(self.stem) + (r"-\d{5}-of-\d{5}" if self.shards else "") + re.escape(self.suffix)
             publisher = Publisher(self.folder, re.compile(own), self.stem)
@@ -71,4 +72,6 @@ class Target:
                 "Choose another place, or pass overwrite=True, which replaces only what a writer wrote"
             )
         self.folder.make()
+        # A run that was killed has left its drafts. Those of other writers that share the folder have other names.
+        self.folder.discard_drafts(self.name(0, "") if self.is_one_file else f"{self.stem or 'part'}-0", "")
         return publisher

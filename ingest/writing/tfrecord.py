@@ -1,6 +1,7 @@
 """Writing TFRecord files."""
 
 import contextlib
+import functools
 import itertools
 import os
 import re
@@ -12,15 +13,14 @@ import pyarrow as pa
 
 from ingest import storage
 from ingest.errors import SchemaError, UsageError
-from ingest.formats.compression import DEFLATERS
+from ingest.formats.compression import DEFLATERS, ENDINGS
 from ingest.schema.dtypes import is_bytes_or_text
 from ingest.writing import wire
-from ingest.writing.examples import encode_examples
+from ingest.writing.examples import ExampleEncoder
 from ingest.writing.shards import write_shards
 from ingest.writing.target import Target
 
-_ENDINGS = {"gzip": (".gz", ".gzip"), "zlib": (".zlib", ".zz"), "zstd": (".zst", ".zstd")}
-_COMPRESSED = "|".join(re.escape(ending) for endings in _ENDINGS.values() for ending in endings)
+_COMPRESSED = "|".join(re.escape(ending) for endings in ENDINGS.values() for ending in endings)
 _SUFFIXES = rf"\.(?:tfrecords?|tfrec|tfr|records?)(?:{_COMPRESSED})?|{_COMPRESSED}"
 
 
@@ -50,29 +50,41 @@ def write_tfrecord(
     if format not in ("tfrecord", "records"):
         raise UsageError(f'format must be "tfrecord" or "records", not {format!r}')
     target = Target.at(uri, _SUFFIXES, shards, storage_options)
-    named = next((name for name, endings in _ENDINGS.items() if target.suffix.lower().endswith(endings)), None)
-    kind = named if compression is None else str(compression).lower()
-    if kind in ("", "none"):
-        kind = None
-    if kind is not None and kind not in _ENDINGS:
-        raise UsageError(f'compression must be None, "gzip", "zlib" or "zstd", not {compression!r}')
+    named = next((name for name, endings in ENDINGS.items() if target.suffix.lower().endswith(endings)), None)
+    kind = named if compression is None else checked_compression(compression)
     if named not in (None, kind):
         raise UsageError(f"a name that ends in {target.suffix} means {named}, but compression={compression!r}")
+    open_file = functools.partial(
+        tfrecord_file, compression=kind, is_raw=format == "records", round_floats=round_floats
+    )
+    return write_shards(batches, schema, target, overwrite, suffix_for(kind), open_file)
 
-    @contextlib.contextmanager
-    def open_file(draft: storage.Draft, schema: pa.Schema) -> Iterator[Callable[[pa.RecordBatch], None]]:
-        deflater = None if kind is None else DEFLATERS[kind]()
 
-        def add(batch: pa.RecordBatch) -> None:
-            data = _framed(_payloads(batch) if format == "records" else encode_examples(batch, schema, round_floats))
-            draft.write(data if deflater is None else deflater.compress(data))
+def checked_compression(compression: str | None) -> str | None:
+    if (name := str(compression).lower()) not in ("", "none", *ENDINGS):
+        raise UsageError(f'compression must be None, "gzip", "zlib" or "zstd", not {compression!r}')
+    return name if name in ENDINGS else None
 
-        yield add
-        if deflater is not None:
-            draft.write(deflater.flush())
 
-    suffix = ".tfrecord" if kind is None else f".tfrecord{_ENDINGS[kind][0]}"
-    return write_shards(batches, schema, target, overwrite, suffix, open_file)
+def suffix_for(compression: str | None) -> str:
+    return ".tfrecord" if compression is None else f".tfrecord{ENDINGS[compression][0]}"
+
+
+@contextlib.contextmanager
+def tfrecord_file(
+    draft: storage.Draft, schema: pa.Schema, compression: str | None, is_raw: bool, round_floats: bool
+) -> Iterator[Callable[[pa.RecordBatch], None]]:
+    """Gives the function that adds rows. With `is_raw`, their one column holds the records as they are."""
+    deflater = None if compression is None else DEFLATERS[compression]()
+    encode = _payloads if is_raw else ExampleEncoder(schema, round_floats)
+
+    def add(batch: pa.RecordBatch) -> None:
+        data = _framed(encode(batch))
+        draft.write(data if deflater is None else deflater.compress(data))
+
+    yield add
+    if deflater is not None:
+        draft.write(deflater.flush())
 
 
 def _payloads(batch: pa.RecordBatch) -> pa.Array:

@@ -1,5 +1,6 @@
 """Protobuf's wire format for whole columns: each value of a binary array is one row's piece of a message."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -51,13 +52,13 @@ def joined(pieces: Sequence[pa.Array | bytes]) -> pa.Array:
     return pc.binary_join_element_wise(*arguments, null_handling="replace")
 
 
-def field(payloads: pa.Array, *starts: bytes, absent: NDArray[np.bool_] | None = None) -> list[pa.Array]:
-    """Wrap `payloads` in nested length-delimited fields, and return the pieces for `joined`.
+def field(payloads: Sequence[pa.Array], *starts: bytes, absent: NDArray[np.bool_] | None = None) -> list[pa.Array]:
+    """Wrap the pieces `payloads` in nested length-delimited fields, and return the pieces for `joined`.
 
     Each of `starts`, innermost first, is the bytes that come before a field's length.
     An absent row must have an empty payload, and stays empty.
     """
-    sizes = lengths(payloads)
+    sizes = functools.reduce(np.add, map(lengths, payloads))
     # A header depends only on the length, so short payloads share a table with one header for each length.
     is_narrow = sizes.max(initial=0) < len(sizes)
     distinct = np.arange(sizes.max() + 1) if is_narrow else sizes
@@ -66,4 +67,4 @@ def field(payloads: pa.Array, *starts: bytes, absent: NDArray[np.bool_] | None =
         header[:0] = [start, stated := varints(distinct)]
         distinct = distinct + len(start) + lengths(stated)
     rows = pa.array(sizes if is_narrow else np.arange(len(sizes)), mask=absent)
-    return [joined(header).take(rows), payloads]
+    return [joined(header).take(rows), *payloads]

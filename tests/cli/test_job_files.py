@@ -94,7 +94,7 @@ def test_a_file_as_people_save_it(job, text):
         (f"```yaml\n{JOB}```", "Markdown fence"),
         pytest.param("source: " + "[" * 100_000, "not valid YAML", id="deep nesting"),
         (b"source: caf\xe9\n", "save it as UTF-8"),
-        ("version: 2\nnew_key: 1", "job file version 2"),
+        ("version: 3\nnew_key: 1", "job file version 3"),
         ("source: data", "no destination"),
         ("", "a job file has lines such as"),
     ],

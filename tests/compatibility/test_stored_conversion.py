@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pyarrow.dataset as ds
 import pytest
+from support.records import example, ints, write
 from support.streams import column
 
 import ingest
@@ -18,11 +19,11 @@ GOOD_ROWS = [n for n in range(12) if n != 1]
 
 @pytest.fixture
 def convert_again(s3, tmp_path):
-    def convert_again(source, sample, **options):
+    def convert_again(source, sample, *more, **options):
         bucket, key = s3.server.bucket, f"conversion-1/{source}"
         s3.server.client.put_object(Bucket=bucket, Key=key, Body=(STORED / "source" / source).read_bytes())
         dest = shutil.copytree(STORED / sample, tmp_path / "dest")
-        return ingest.convert(f"s3://{bucket}/{key}", dest, storage_options=s3.options, **options), dest
+        return ingest.convert([f"s3://{bucket}/{key}", *more], dest, storage_options=s3.options, **options), dest
 
     return convert_again
 
@@ -50,3 +51,14 @@ def test_a_finished_one_of_csv_is_recognised(convert_again):
     summary, dest = convert_again("table.csv", "finished-csv", format=ingest.Csv(record_defaults={"score": 0.0}))
     assert (summary.parts_kept, summary.rows_written) == (1, 3)
     assert contents(dest) == contents(STORED / "finished-csv")
+
+
+@pytest.mark.parametrize("sample", ["finished", "half-finished"])
+def test_files_can_be_appended_to_one(convert_again, block_bytes, s3, tmp_path, sample):
+    block_bytes(128)
+    new = write(tmp_path / "new", [example(id=ints(12))])
+    summary, dest = convert_again("rows.tfrecord", sample, new, on_error="skip", append=True)
+    assert (summary.new_files, summary.parts_kept) == (1, 3 if sample == "finished" else 1)
+    assert column([ds.dataset(dest).to_table()]) == [*GOOD_ROWS, 12]
+    sources = [f"s3://{s3.server.bucket}/conversion-1/rows.tfrecord", new]
+    assert ingest.verify(dest, sources, storage_options=s3.options).rows == 12

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
+from support.conversions import stamps
 from support.records import blobs, example, flipped, floats, framed, ints, numbered, write, write_numbered
 
 import ingest
@@ -19,10 +20,6 @@ MANIFEST = "_ingest_manifest.json"
 def ids(folder):
     """In the order of the parts' names."""
     return [each for part in sorted(folder.glob("*.parquet")) for each in pq.read_table(part)["id"].to_pylist()]
-
-
-def stamps(folder):
-    return {path.name: (path.stat().st_ino, path.stat().st_mtime_ns) for path in folder.glob("*.parquet")}
 
 
 def damage(path, *records):
@@ -39,11 +36,6 @@ def damage(path, *records):
 def source(tmp_path, block_bytes):
     block_bytes(256)
     return write_numbered(tmp_path / "source", [900, 7, 0, 600, 3, 90], [None, "zstd", None, "gzip", None, "zlib"])
-
-
-@pytest.fixture
-def dest(tmp_path):
-    return tmp_path / "dest"
 
 
 @pytest.mark.parametrize(
@@ -280,7 +272,7 @@ def test_a_job_that_wrote_nothing_may_be_replaced(source, dest):
 def test_a_damaged_or_newer_manifest(source, dest):
     ingest.convert(source, dest)
     manifest = json.loads((dest / MANIFEST).read_text())
-    (dest / MANIFEST).write_text(json.dumps(manifest | {"version": 2}))
+    (dest / MANIFEST).write_text(json.dumps(manifest | {"version": 3}))
     with pytest.raises(ingest.UsageError, match="upgrade"):
         ingest.convert(source, dest)
     for damaged in (

@@ -1,6 +1,5 @@
 """SIGKILL at seeded points. Each run is killed a little further on, or the job starts over once one has ended."""
 
-import itertools
 import json
 import os
 import random
@@ -8,13 +7,13 @@ import shutil
 import signal
 import subprocess
 import sys
-from concurrent.futures import Future
 
 import pyarrow.dataset as ds
 import pytest
-from support.killing import start_conversion
+from support.conversions import stamps
+from support.killing import killed_on_s3, start_conversion
 from support.records import blobs, example, flipped, framed, ints, numbered, write_numbered
-from support.s3 import DROP_REQUEST, Proxy, options_for
+from support.s3 import DROP_REQUEST
 
 import ingest
 
@@ -43,10 +42,6 @@ def check_visible(folder):
         assert all(
             name.startswith(("part-", "_SUCCESS", "_skipped", "_ingest_manifest")) for name in os.listdir(folder)
         )
-
-
-def stamps(folder):
-    return {path.name: (path.stat().st_ino, path.stat().st_mtime_ns) for path in folder.glob("*.parquet")}
 
 
 def test_twenty_kills_on_disk(source, tmp_path):
@@ -86,23 +81,6 @@ def test_kills_while_overwriting_never_mix_two_jobs(source, tmp_path):
         check_visible(dest)
 
 
-def killed_on_s3(s3, source, dest, kill_at, fault, **options):
-    """Kill a conversion as it sends that writing request, and wait until the server has dealt with all that it sent."""
-    started, writes = Future(), itertools.count(1)
-
-    def rule(request):
-        if request.is_write and next(writes) == kill_at:
-            started.result().kill()
-            return fault
-        return None
-
-    with Proxy(s3.server.port) as proxy:
-        proxy.rule, proxy.daemon_threads = rule, False
-        started.set_result(start_conversion(BLOCK, source, dest, storage_options=options_for(proxy.port), **options))
-        started.result().join()
-    assert started.result().exitcode == -signal.SIGKILL
-
-
 @pytest.mark.parametrize("kills", [2, pytest.param(20, marks=pytest.mark.slow)])
 def test_kills_on_s3(source, s3, tmp_path, kills):
     rng, url = random.Random(kills), s3.upload(source, "source")
@@ -112,7 +90,7 @@ def test_kills_on_s3(source, s3, tmp_path, kills):
     for point in range(kills):
         # The points are spread over all of a run's writing requests, and the last one may or may not arrive.
         name, kill_at = f"dest-{point}", 1 + int((point + rng.random()) * writes / kills)
-        killed_on_s3(s3, url, s3.url(name), kill_at, rng.choice([None, DROP_REQUEST]), workers=2, **options)
+        killed_on_s3(s3, BLOCK, url, s3.url(name), kill_at, rng.choice([None, DROP_REQUEST]), workers=2, **options)
         check_visible(seen := s3.download(name, tmp_path / f"killed-{point}"))
 
         s3.proxy.reset()

@@ -1,10 +1,12 @@
-"""What a run of the command gave."""
+"""Running the command, and what a run gave."""
 
 import io
 import json
+import sys
 from dataclasses import dataclass
 
 import PIL.Image
+import pytest
 
 
 def _refuse(constant):
@@ -37,6 +39,27 @@ class Result:
         assert self.err.count("Error: ") == 1, self.err
         assert "Traceback" not in self.err and "bug in ingest" not in self.err, self.err
         return self.err
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs the command in this process, 80 columns wide. With `terminal`, standard output claims to be one."""
+    from ingest.cli import main
+
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("TERM", "dumb")
+    monkeypatch.delenv("INGEST_TRACEBACK", raising=False)
+
+    def run(*arguments, terminal=False, **options):
+        capsys.readouterr()
+        monkeypatch.setattr(sys.stdout, "isatty", lambda: terminal, raising=False)
+        try:
+            main([str(each) for each in arguments], **options)
+        except SystemExit as ended:
+            return Result(ended.code, *capsys.readouterr())
+        return Result(0, *capsys.readouterr())
+
+    return run
 
 
 def flat_image(colour, size=(8, 8), kind="PNG", mode="RGB"):

@@ -1,15 +1,17 @@
 """`ingest run`: the conversion that a job file describes."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from ingest.cli import job_file, options
 from ingest.cli.commands.convert import convert_and_report
-from ingest.cli.options import Settings, takes
+from ingest.cli.json_results import with_result
+from ingest.cli.options import AsJson, Settings, takes
 from ingest.errors import UsageError
 
 
+@with_result
 @takes(*options.ALL)
 def run(
     context: typer.Context,
@@ -17,14 +19,15 @@ def run(
     settings: Settings,
     source: Annotated[list[str] | None, typer.Option(metavar="SRC", help="Read this instead.")] = None,
     destination: Annotated[str | None, typer.Option(metavar="DEST", help="Write here instead.")] = None,
-) -> None:
+    as_json: AsJson = False,
+) -> dict[str, Any]:
     """Run the conversion that a job file describes. Flags override the file.
 
     \b
     A job file:
-      version: 1
-      source: s3://bucket/tfrecords/
-      destination: s3://bucket/parquet/
+      version: 2
+      source: s3://${BUCKET}/tfrecords/
+      destination: s3://${BUCKET}/parquet/
       on_error: skip
 
     \b
@@ -37,4 +40,4 @@ def run(
     for key in ("source", "destination"):
         if not job.get(key):
             raise UsageError(f"the job has no {key}; add `{key}: ...` to its file, or pass --{key}")
-    convert_and_report(job.pop("source"), job.pop("destination"), context.obj | job)
+    return convert_and_report(job.pop("source"), job.pop("destination"), context.obj | job, as_json)

@@ -3,21 +3,24 @@
 import contextlib
 import itertools
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from ingest import conversion
 from ingest.cli import options, terminal
-from ingest.cli.failures import FAILED, discard_output
+from ingest.cli.failures import discard_output
+from ingest.cli.json_results import verdict_document, with_result
 from ingest.cli.options import AsJson, Settings, Sources, takes
 from ingest.cli.session import open_session
 from ingest.cli.wording import for_the_command_line
-from ingest.errors import printable
+from ingest.errors import UsageError, printable
 from ingest.inspection.json_reports import verification_document
 from ingest.inspection.verification import Verification
 from ingest.progress import counted, readable_size
 
 
+@with_result
 @takes(options.WORKERS, *options.INPUT)
 def verify(
     context: typer.Context,
@@ -25,16 +28,23 @@ def verify(
     settings: Settings,
     as_json: AsJson = False,
     max_faults: Annotated[int | None, typer.Option(metavar="N", min=1, help="Stop after this many faults.")] = None,
-) -> None:
+    against: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SRC", help="Compare a conversion's output with this source. It may be repeated."),
+    ] = None,
+) -> dict[str, Any]:
     """Check every checksum and every record, and list the faults.
 
-    The exit status is 1 if there is any.
+    With --against, prove that a conversion holds every value of its source. The exit status is 1 for any fault.
 
     \b
     Examples:
       ingest verify data/
       ingest verify s3://bucket/train/ --schema schema.yaml --engine ray --json
+      ingest verify parquet/ --against data/
     """
+    if against:
+        return _compare(sources, against, context.obj | settings, as_json, max_faults)
     with open_session(sources, context.obj | settings, reports_damage=True) as session:
         verification = Verification(session.source)
         try:
@@ -49,8 +59,21 @@ def verify(
             sys.stdout.flush()
         except BrokenPipeError:
             discard_output()
-    if verification.fault_count:
-        raise typer.Exit(FAILED)
+    return {"ok": not verification.fault_count}
+
+
+def _compare(
+    dests: list[str], sources: list[str], settings: Settings, as_json: bool, max_faults: int | None
+) -> dict[str, Any]:
+    if len(dests) > 1:
+        raise UsageError("--against takes one source; repeat it for each, and put quotes round a glob")
+    settings.pop("schema", None)  # The conversion's own schema is used.
+    verdict = conversion.verify(dests[0], sources, **options.as_arguments(settings))
+    if not as_json:
+        faults = map(for_the_command_line, verdict.faults[:max_faults])
+        with contextlib.suppress(BrokenPipeError):
+            print("\n".join(map(printable, [*faults, *verdict.conclusion()])))
+    return verdict_document(verdict, max_faults)
 
 
 def _verdict(verification: Verification) -> str:

@@ -14,6 +14,7 @@ from ingest.formats.csv import inference, schemas
 from ingest.formats.csv.conventions import Conventions
 from ingest.formats.csv.dialect import Layout
 from ingest.formats.csv.inference import Evidence
+from ingest.formats.csv.names import positions_of
 from ingest.formats.csv.parser import CsvParser, layouts_of
 from ingest.formats.csv.sample import Sample
 from ingest.formats.rows import EncodedRows, Head
@@ -120,6 +121,14 @@ class CsvFormat(Conventions, Lines):
             raise SchemaError("the first row is all text, so it may be a header or not; pass " + advice.csv(header=...))
         is_named = self.first_file.layout.names is not None or self.first_file.names is not None
         return schemas.complete(schema, self.names, is_named, self.defaults)
+
+    def left_out(self, schema: Schema, rows: EncodedRows) -> set[str]:
+        read = [each for name, feature in schema.items() for each in schemas.sources_of(name, feature, self.names)]
+        left_out = set()
+        for layout in rows.layouts():
+            names = self.names_in(Layout.decode(layout))
+            left_out |= set(names) - {names[at] for at in positions_of(read, names) if at >= 0}
+        return left_out
 
     def parser(self, schema: Schema, inferred: bool, closed: bool) -> Parser:
         return CsvParser(self, schema, inferred, closed or schema == self.known_schema())

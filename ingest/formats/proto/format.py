@@ -87,6 +87,9 @@ class Messages(TFRecord):
             reason = f"the first records have none of the fields of {self.message.name}; pass their own message class"
             raise SchemaError(reason, file=rows.url(0))
 
+    def left_out(self, schema: Schema, rows: EncodedRows) -> set[str]:
+        return set(self.conclude(None)) - {feature.key or name for name, feature in schema.items()}
+
     def parser(self, schema: Schema, inferred: bool, closed: bool) -> Parser:
         return MessageParser(self.message, schema, self.limits.nesting)
 

@@ -13,10 +13,14 @@ from ingest.formats.tfrecord.inference import Evidence
 from ingest.formats.tfrecord.parser import ExampleParser
 from ingest.schema.arrow import STEPS_METADATA
 from ingest.schema.schema import Schema, given_arrow
+from ingest.schema.stack import Stack
 
 
 @dataclass(frozen=True)
 class Examples(TFRecord):
+    reads_ints_as_floats: bool = False
+    """Whether a float feature takes the whole numbers that it holds exactly. Only conversions set it."""
+
     name = "tfrecord"
     reads_stacks = True
 
@@ -40,5 +44,10 @@ class Examples(TFRecord):
         fields = [field.with_metadata(STEPS_METADATA) if field.name in lists else field for field in arrow]
         return Schema(pa.schema(fields, arrow.metadata))
 
+    def left_out(self, schema: Schema, rows: EncodedRows) -> set[str]:
+        found = {key for key, _ in inference.observe(rows.intact(), 2**31).features}
+        keys = (each.names if isinstance(each, Stack) else [each.key or name] for name, each in schema.items())
+        return found.difference(*keys)
+
     def parser(self, schema: Schema, inferred: bool, closed: bool) -> Parser:
-        return ExampleParser(schema, inferred, closed)
+        return ExampleParser(schema, inferred, closed, self.reads_ints_as_floats)

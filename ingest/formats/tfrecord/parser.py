@@ -30,15 +30,16 @@ _MOST_KEYS_COMPARED = 1000
 
 
 class ExampleParser:
-    def __init__(self, schema: Schema, inferred: bool, closed: bool) -> None:
+    def __init__(self, schema: Schema, inferred: bool, closed: bool, ints_as_floats: bool) -> None:
         self._schema, self._inferred, self._closed = schema, inferred, closed
-        self._columns = [_Column(name, feature) for name, feature in schema.items()]
+        self._ints_as_floats = ints_as_floats
+        self._columns = [_Column(name, feature, ints_as_floats) for name, feature in schema.items()]
         self._kernel = kernel.ExampleParser([column.spec() for column in self._columns], closed)
         self._import = BatchImporter(schema.to_arrow())
         self._keys = {key for column in self._columns for key in column.keys}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ExampleParser, (self._schema, self._inferred, self._closed)
+        return ExampleParser, (self._schema, self._inferred, self._closed, self._ints_as_floats)
 
     def __call__(self, rows: EncodedRows) -> tuple[pa.RecordBatch, dict[int, BadRow]]:
         with reporting_overflow():
@@ -76,7 +77,7 @@ def _closest(key: str, others: frozenset[str]) -> str | None:
 class _Column:
     """How one column is read. An item is a row's value, one step's, or that of one name in a stack."""
 
-    def __init__(self, name: str, feature: Feature) -> None:
+    def __init__(self, name: str, feature: Feature, ints_as_floats: bool) -> None:
         self._steps, self._stacked = isinstance(feature, Steps), isinstance(feature, Stack)
         item: Any = feature.feature if isinstance(feature, Steps) else feature
         if not isinstance(item, Fixed | Ragged | Stack) or (self._steps and isinstance(item, Stack)):
@@ -86,6 +87,7 @@ class _Column:
         self._shape = None if isinstance(item, Ragged) else item.shape if isinstance(item, Fixed) else ()
         self._default = None if isinstance(item, Ragged) else self._item.default
         self._kind, self._numpy = self._storage(name)
+        self._takes_ints = self._kind is Kind.FLOATS and (self._stacked or ints_as_floats)
 
     def _storage(self, name: str) -> tuple[Kind, Any]:
         """The kind of list that holds the values and, for numbers, the NumPy type that has their range."""
@@ -117,7 +119,7 @@ class _Column:
             nullable=nullable,
             fill=self._fill(),
             text=is_text(self._type),
-            converts_ints=self._item.dtype == TEXT_OR_INTEGER or (self._stacked and self._kind is Kind.FLOATS),
+            converts_ints=self._item.dtype == TEXT_OR_INTEGER or self._takes_ints,
             least=least,
             most=most,
         )
@@ -158,6 +160,10 @@ class _Column:
                 return "it is a feature list, and Stack takes one value from each feature; give it a column of its own"
             case kernel.Problem.ABSENT:
                 return f"it is absent{where}; pass " + default_or_nullable(dtype)
+            case kernel.Problem.WRONG_KIND if self._takes_ints and Kind(found) is Kind.INTS:
+                return (
+                    f'it holds a whole number{where} that {dtype} cannot hold exactly; read it as "float64" or "int64"'
+                )
             case kernel.Problem.WRONG_KIND:
                 kind = Kind(found)
                 return f'it holds {KIND_NAMES[kind]} values{where}, not {dtype}; read it as "{_DTYPES[kind]}"'

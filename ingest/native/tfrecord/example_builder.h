@@ -106,8 +106,18 @@ private:
         out.values.push(value);
     }
 
+    // Whether the column's type of float holds this whole number without rounding.
+    bool is_exact(int64_t value) const {
+        const uint64_t size = value < 0 ? -static_cast<uint64_t>(value) : value;
+        const int bits = size ? 64 - __builtin_clzll(size) - __builtin_ctzll(size) : 0;
+        return spec_.is_half() ? bits <= 11 && size < kHalfOverflow : bits <= (width_ == 8 ? 53 : 24);
+    }
+
     void add_converted(int64_t value) {
-        if (spec_.kind == Kind::floats) return add_real(value);
+        if (spec_.kind == Kind::floats) {
+            if (!spec_.stacked && !is_exact(value)) throw Misfit{Problem::wrong_kind, static_cast<int64_t>(Kind::ints)};
+            return add_real(value);
+        }
         constexpr size_t kMaxDigits = 20;
         auto* const digits = reinterpret_cast<char*>(out.values.room(kMaxDigits));
         out.values.resize(out.values.size() + (std::to_chars(digits, digits + kMaxDigits, value).ptr - digits));

@@ -1,0 +1,136 @@
+"""Trying a job on a few of its rows, to learn the columns that its functions make and the size of its output."""
+
+import decimal
+import itertools
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+from ingest import advice, storage
+from ingest.bad_row import BadRow
+from ingest.conversion.recipe import Reading, Recipe
+from ingest.decode.decoder import Decoder
+from ingest.elements.arrays import Form
+from ingest.elements.uniform import common_schema, sampled_schema
+from ingest.engine.protocol import Engine
+from ingest.errors import IngestWarning, UsageError
+from ingest.formats.csv.format import CsvFormat
+from ingest.formats.rows import Rows
+from ingest.inspection.sample import estimate_rows, take_sample
+from ingest.schema.features import Fixed
+from ingest.schema.schema import Schema, some_names
+from ingest.sources.extents import Extent, each_piece
+from ingest.sources.files import FileSource
+from ingest.sources.parquet.source import ParquetSource
+from ingest.sources.records import RecordSource
+
+_SAFE_DIGITS = 15
+_MAX_CELLS_CHECKED = 1000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Of all the source's files."""
+
+    rows_read: int
+    loaded_bytes: int
+    """The size of the input once it is inflated."""
+    rows_written: int
+    bytes_written: int
+    left_out: set[str]
+
+
+def estimate(engine: Engine, source: FileSource, recipe: Recipe) -> Estimate:
+    pieces, total_rows = _sample(engine, source)
+    reading, sink, written = Reading(()), _CountingSink(), 0
+    # Bad rows are the real run's business.
+    recipe = replace(recipe, policy=replace(recipe.policy, on_error="skip", max_errors=None))
+    with recipe.options.file_writer(recipe.is_raw)(sink, recipe.file_schema) as add:
+        for batch in itertools.chain.from_iterable(recipe.batches(piece, reading) for piece in pieces):
+            add(batch.select(recipe.file_schema.names))
+            written += batch.num_rows
+    scale = total_rows / max(sum(map(len, pieces)), 1)
+    loaded = sum(piece.mean_bytes * len(piece) for piece in pieces)
+    return Estimate(total_rows, int(loaded * scale), round(written * scale), int(sink.size * scale), reading.left_out)
+
+
+def made_schema(recipe: Recipe, files: Sequence[storage.File]) -> pa.Schema:
+    """A task. It finds the columns that the transforms make of the first rows, and of the last file's first rows."""
+
+    bad_rows: list[BadRow] = []
+
+    def batches(files: Sequence[storage.File], max_pieces: int | None) -> Iterator[pa.RecordBatch]:
+        reading = Reading((), bad_rows=bad_rows)
+        for piece, _ in itertools.islice(each_piece(recipe.reader, list(map(Extent, files))), max_pieces):
+            yield from recipe.batches(piece, reading)
+            if recipe.must_fail(bad_rows):
+                return
+
+    samples = batches(files, None), batches(files[1:][-1:], 1)
+    found = [pa.RecordBatch.from_pylist([], schema) for each in samples if (schema := sampled_schema(each)[0])]
+    recipe.reader.end_pass()
+    if not found and bad_rows:
+        raise bad_rows[0].as_error()
+    if not found:
+        raise UsageError("the stream has no rows, so the columns that its functions make are not known")
+    # A column that has had no value so far is most likely the source's column of that name.
+    made, read = common_schema(found), recipe.decoder.schema.to_arrow()
+    fields = [read.field(each.name) if _is_untyped(each.type) and each.name in read.names else each for each in made]
+    return pa.schema(fields, made.metadata)
+
+
+def warn_of_lost_digits(engine: Engine, source: FileSource, schema: Schema) -> None:
+    """CSV decimals are inferred as float64. That suits training, but a conversion's source may then be deleted."""
+    import pyarrow.compute as pc
+
+    as_text = {name: Fixed("string", nullable=True) for name, each in schema.items() if each.arrow_type == pa.float64()}
+    if not as_text or not isinstance(source, RecordSource) or not isinstance(source.format, CsvFormat):
+        return
+    rows = source.reader.rows([part.piece for part in take_sample(engine, source)])
+    batch, _ = Decoder(source.format, Schema(as_text), False)(rows)
+    mark, examples = source.format.notation.decimal or ".", {}
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        long_cells = column.filter(pc.greater(pc.binary_length(column), _SAFE_DIGITS))[:_MAX_CELLS_CHECKED]
+        if cell := next((each for each in long_cells.to_pylist() if _loses_digits(each, mark)), None):
+            examples[name] = cell
+    if examples:
+        message = f"{some_names(examples, 3)} will be stored as float64, which cannot hold all the digits of "
+        message += f'{next(iter(examples.values()))!r:.60}. To keep them, pass "string" or a decimal type in '
+        warnings.warn(message + advice.argument("schema"), IngestWarning, stacklevel=4)
+
+
+def _loses_digits(cell: str, mark: str) -> bool:
+    """A float that was printed with many digits loses nothing: printed with as many again, it gives the same text."""
+    try:
+        exact = decimal.Decimal("".join(c for c in cell if c.isalnum() or c in f"+-{mark}").replace(mark, "."))
+    except decimal.InvalidOperation:
+        return False
+    digits = len("".join(map(str, exact.as_tuple().digits)).rstrip("0"))
+    printed = repr(float(exact)), f"{float(exact):.{max(digits - 1, 0)}e}"
+    return exact.is_finite() and exact not in map(decimal.Decimal, printed)
+
+
+def _sample(engine: Engine, source: FileSource) -> tuple[list[Rows], int]:
+    """Some rows from all over the files, and how many there are in all."""
+    if isinstance(source, ParquetSource):
+        return [rows for rows, _ in source.sample()], source.known_blocks.total_rows
+    assert isinstance(source, RecordSource)
+    parts = take_sample(engine, source)
+    return [source.reader.rows([part.piece for part in parts])], estimate_rows(source, parts)
+
+
+def _is_untyped(kind: pa.DataType) -> bool:
+    return pa.types.is_null(kind) or ((form := Form.of(kind)) is not None and _is_untyped(form.values))
+
+
+class _CountingSink:
+    """It stands in for a draft, and keeps only the size."""
+
+    closed, size = False, 0
+
+    def write(self, data: Any) -> int:
+        self.size += (count := memoryview(data).nbytes)
+        return count

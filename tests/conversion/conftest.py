@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def dest(tmp_path):
+    return tmp_path / "dest"
