@@ -58,7 +58,7 @@ class Input:
 
     def recipe(self, manifest: Manifest, policy: ErrorPolicy) -> Recipe:
         """The schema is the manifest's, so that every run of a job reads its files alike."""
-        source, schema, is_inferred = copy.copy(self.source), manifest.read_schema(), manifest.schema_is_inferred
+        source, schema, is_inferred = copy.copy(self.source), manifest.read_schema, manifest.schema_is_inferred
         source.is_inferred = is_inferred
         is_whole, resolved, format = self.transforms.names is None, source.resolved(schema), source.format
         if isinstance(format, Examples):

@@ -91,6 +91,8 @@ class Manifest:
     output_schema: str | None = None
     """The columns after the transforms, if there are any, encoded like `arrow_schema`."""
     step_blocks: int = BLOCKS_PER_STEP
+    parsed_schema: Schema | None = field(default=None, compare=False)
+    """`schema`, where it is at hand and need not be parsed. It is not stored."""
     version: int = 1
     """A job that needs nothing of version 2 is written as version 1, which older releases and other tools can read."""
 
@@ -116,7 +118,11 @@ class Manifest:
         # Version 1 does not store the parts' names, which get another digit at 100,000 groups.
         return longer if longer.part_stem(0, 0) == self.part_stem(0, 0) else replace(longer, version=VERSION)
 
+    @functools.cached_property
     def read_schema(self) -> Schema:
+        """The columns that are read."""
+        if self.parsed_schema is not None:
+            return self.parsed_schema
         schema, arrow = Schema.from_yaml(self.schema), decode_schema(self.arrow_schema)
         return schema if schema.to_arrow().equals(arrow) else Schema(arrow)
 

@@ -99,6 +99,7 @@ class Planner:
             arrow_schema=encode_schema(schema.to_arrow()),
             block_bytes=source.reader.block_bytes,
             groups=[],
+            parsed_schema=schema,
             options=self.options,
             transforms=input.transforms.description,
             version=1 if is_plain(self.options, input.transforms) else VERSION,
@@ -152,7 +153,7 @@ class Planner:
             return ""  # The earlier schema is used, and nothing is inferred again.
         if earlier.has_schema(schema := input.schema(self.engine)):
             return ""
-        if self.append and (added := schema.keys() - earlier.read_schema().keys()):
+        if self.append and (added := schema.keys() - earlier.read_schema.keys()):
             return f"it has another schema, without {some_names(sorted(added), 3)}. " + _DECLARE_IT
         return "it has another schema"
 

@@ -35,7 +35,7 @@ def write_part(recipe: Recipe, dest: storage.Folder, extents: Sequence[Extent], 
         for folder, batches in recipe.folders(written.reading):
             if options.part_size or options.row_group_size:
                 slice_bytes = options.row_group_bytes // _SLICES_PER_ROW_GROUP
-                batches = (each for batch in batches for each, _ in in_slices(batch, slice_bytes))
+                batches = (each for batch in batches for each, _ in in_slices(batch, batch.nbytes, slice_bytes))
             for number, first in enumerate(batches):
                 name = f"{stem}-{number:05}" if options.part_size else stem
                 part, drafted = write_file(

@@ -162,7 +162,7 @@ class _Verifier:
             files_not_compared=tuple(
                 each[0] for each, f in zip(self._manifest.files, self._files, strict=True) if not f
             ),
-            left_out=tuple(sorted(total.left_out | self._input.parquet_columns_left_out(self._manifest.read_schema()))),
+            left_out=tuple(sorted(total.left_out | self._input.parquet_columns_left_out(self._manifest.read_schema))),
             can_be_mended=bool(wrong and is_noted) or lost,
         )
 

@@ -1,5 +1,6 @@
 """Encoding record batches as Examples."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -52,24 +53,21 @@ class ExampleEncoder:
     def _entries(self, batch: pa.RecordBatch) -> tuple[list[pa.Array], list[pa.Array]]:
         """Arrays with some entries for each row: first those of the features, and then those of the feature lists."""
         found: tuple[list[pa.Array], list[pa.Array]] = [], []
-        columns, width = batch.columns, max(_CELLS_AT_ONCE // max(batch.num_rows, 1), 1)
+        width = max(_CELLS_AT_ONCE // max(batch.num_rows, 1), 1)
         for group in self._groups:
             for start in range(0, len(group.numbers), width):
-                chosen = [columns[number] for number in group.numbers[start : start + width]]
+                chosen = batch.select(group.numbers[start : start + width])
                 try:
                     for has_steps, entries in self._encoded(group, start, chosen):
                         found[has_steps].append(entries)
                 except SchemaError:
-                    for number, column in enumerate(chosen):  # The error must name the column that is at fault.
-                        list(self._encoded(group, start + number, [column]))
+                    for number in range(chosen.num_columns):  # The error must name the column that is at fault.
+                        list(self._encoded(group, start + number, chosen.select([number])))
                     raise
         return found
 
-    def _encoded(self, group: "_Group", start: int, columns: list[pa.Array]) -> Iterator[tuple[bool, pa.Array]]:
-        rows, width, cells = len(columns[0]), len(columns), columns[0]
-        if width > 1:
-            row_by_row = np.arange(width * rows).reshape(width, rows).T.ravel()
-            cells = pa.concat_arrays(columns).take(row_by_row)
+    def _encoded(self, group: "_Group", start: int, columns: pa.RecordBatch) -> Iterator[tuple[bool, pa.Array]]:
+        (rows, width), cells = columns.shape, _row_by_row(columns, group.field.type)
         key_of_cell = np.tile(np.arange(start, start + width), rows)
         for suffix, column, has_steps in _leaves([group.field], [cells], ""):
             try:
@@ -101,6 +99,17 @@ class _Group:
                 self.keys[suffix] = wire.joined(wire.field([keys], _FIELD_1))
         except SchemaError as error:
             raise SchemaError(error.reason, feature=self.names[0]) from None
+
+
+def _row_by_row(columns: pa.RecordBatch, kind: pa.DataType) -> pa.Array:
+    """The cells of columns of one type as one column: those of the first row, then those of the second, and so on."""
+    rows, width = columns.shape
+    if width == 1:
+        return columns.column(0)
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        with contextlib.suppress(pa.ArrowTypeError):  # This way is faster, but takes no nulls.
+            return pa.array(columns.to_tensor().to_numpy().ravel())
+    return pa.concat_arrays(columns.columns).take(np.arange(width * rows).reshape(width, rows).T.ravel())
 
 
 def _leaves(fields: list[pa.Field], columns: list[pa.Array], prefix: str) -> Iterator[tuple[str, pa.Array, bool]]:

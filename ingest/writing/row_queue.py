@@ -22,9 +22,9 @@ class RowQueue:
             yield batch
 
 
-def in_slices(batch: pa.RecordBatch, max_bytes: int) -> Iterator[tuple[pa.RecordBatch, int]]:
-    """Slices of about `max_bytes` at most, each with its share of the batch's bytes."""
-    size, rows = batch.nbytes, batch.num_rows
+def in_slices(batch: pa.RecordBatch, size: int, max_bytes: int) -> Iterator[tuple[pa.RecordBatch, int]]:
+    """Slices of about `max_bytes` at most, each with its share of the batch's `size`."""
+    rows = batch.num_rows
     step = max(rows * max_bytes // max(size, 1), 1)
     for start in range(0, rows, step):
         yield batch if step >= rows else batch.slice(start, step), size * min(step, rows - start) // rows

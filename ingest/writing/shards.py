@@ -17,6 +17,8 @@ FILE_BYTES = 256 << 20
 _CHUNK_BYTES = 8 << 20
 _MAX_BATCHES_IN_CHUNK = 1024
 
+_SizeOf = Callable[[pa.RecordBatch], int]
+
 FileWriter = Callable[[storage.Draft, pa.Schema], contextlib.AbstractContextManager[Callable[[pa.RecordBatch], None]]]
 """A context manager that opens one file, and yields the function that adds rows to it."""
 
@@ -32,9 +34,9 @@ def write_shards(
     """Nothing visible changes until all files are written, so a stream may be written over its own source."""
     publisher, drafts = target.claim(overwrite), []
     schema, batches = _with_schema(iter(batches), schema)
-    chunks = _chunks(batches, schema)
+    chunks = _chunks(batches, schema, size_of := _sizer(schema))
     if target.shards is None:
-        files = iter([chunks]) if target.is_one_file else _cut_by_size(chunks)
+        files = iter([chunks]) if target.is_one_file else _cut_by_size(chunks, size_of)
     else:
         files = _cut_evenly(chunks, schema, target.shards)
     try:
@@ -61,7 +63,15 @@ def _with_schema(
     return getattr(first, "schema", pa.schema([])), itertools.chain([first], batches)
 
 
-def _chunks(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+def _sizer(schema: pa.Schema) -> _SizeOf:
+    """`nbytes` takes microseconds for each column, which in a wide table of numbers is much of the whole work."""
+    if not all(map(pa.types.is_primitive, schema.types)) or pa.null() in schema.types:
+        return lambda batch: batch.nbytes
+    row_bits = sum(kind.bit_width for kind in schema.types)
+    return lambda batch: batch.num_rows * row_bits // 8
+
+
+def _chunks(batches: Iterable[pa.RecordBatch], schema: pa.Schema, size_of: _SizeOf) -> Iterator[pa.RecordBatch]:
     """Join small batches and slice large ones, to a size that suits vectorised code."""
     gathered, size = [], 0
     for batch in batches:
@@ -70,7 +80,7 @@ def _chunks(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa
         if not batch.num_rows:
             continue
         batch = batch if batch.schema.equals(schema) else _as_schema(batch, schema)
-        for rows, rows_bytes in in_slices(batch, _CHUNK_BYTES):
+        for rows, rows_bytes in in_slices(batch, size_of(batch), _CHUNK_BYTES):
             gathered.append(rows)
             size += rows_bytes
             if size >= _CHUNK_BYTES // 2 or len(gathered) == _MAX_BATCHES_IN_CHUNK:
@@ -96,12 +106,12 @@ def _as_schema(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([batch.column(name) for name in schema.names], schema=schema)
 
 
-def _cut_by_size(chunks: Iterator[pa.RecordBatch]) -> Iterator[Iterator[pa.RecordBatch]]:
+def _cut_by_size(chunks: Iterator[pa.RecordBatch], size_of: _SizeOf) -> Iterator[Iterator[pa.RecordBatch]]:
     def file(first: pa.RecordBatch | None) -> Iterator[pa.RecordBatch]:
         size = 0
         for chunk in itertools.chain([] if first is None else [first], chunks):
             yield chunk
-            if (size := size + chunk.nbytes) >= FILE_BYTES:
+            if (size := size + size_of(chunk)) >= FILE_BYTES:
                 return
 
     yield file(None)
