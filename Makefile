@@ -34,6 +34,7 @@ lint: $(VENV)/lint-tools
 
 bench: $(VENV)/installed $(VENV)/bench-tools build/peers/installed build/workloads
 	"$(BIN)/python" benchmarks/speed.py build/workloads build/peers/bin/python --chart build/speed.png
+	"$(BIN)/python" benchmarks/steps.py build/workloads
 	"$(BIN)/python" benchmarks/serial_share.py build/workloads clicks raw --output torch
 	"$(BIN)/python" benchmarks/parquet.py build/workloads build/peers/bin/python --only speed,peers,mixing
 

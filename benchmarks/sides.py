@@ -22,7 +22,8 @@ import numpy as np
 DENSE, IDS = [f"dense_{i}" for i in range(13)], [f"id_{i}" for i in range(26)]
 NARROW = {"id": "int32", "label": "int32", **dict.fromkeys("abcd", "float32"), "city": "string", "note": "string"}
 BUCKETS = 1_000_003
-FOLDERS = {"crop": "jpeg", "stacked": "clicks", "hashed": "categories"}
+PACK_LENGTH = 2048
+FOLDERS = {"pack": "tokens", "crop": "jpeg", "stacked": "clicks", "hashed": "categories"}
 """The workloads that read another's files in their own way."""
 
 
@@ -40,6 +41,7 @@ def ingest_schema(workload):
         "hashed": {**dense, "ids": ingest.Stack(IDS, ingest.Hashed(BUCKETS))},
         "crop": {"label": "int64", "image": ingest.Image(size=(224, 224), crop=ingest.RandomCrop(), flip=True)},
         "tokens": {"tokens": ingest.Ragged("int64")},
+        "pack": {"tokens": ingest.Ragged("int64")},
         "raw": {"label": "int64", "img_raw": ingest.Raw("uint8", (128, 128, 3))},
         "jpeg": {"label": "int64", "image": ingest.Image(size=(224, 224))},
         "wide": {"values": ingest.Rest("float32", default=0)},
@@ -70,7 +72,8 @@ def ingest_side(workload, files, batch_size, engine="local", output=None):
     import ingest
 
     stream = ingest.stream(files, ingest_schema(workload), engine=engine, index=SCRATCH.name)
-    stream = stream.batch(batch_size) if engine == "local" and IN_FILE_ORDER else stream.shuffle().batch(batch_size)
+    stream = stream if engine == "local" and IN_FILE_ORDER else stream.shuffle()
+    stream = (stream.pack(PACK_LENGTH, drop_remainder=True) if workload == "pack" else stream).batch(batch_size)
     if engine == "ray":
         ingest.stream(files[0], ingest_schema(workload), engine=engine).take(1).to_table()  # Starts Ray.
     if output:
@@ -131,6 +134,10 @@ def tf_data(workload, files, batch_size):
     }.get(workload, parse(clicks))
     rows = tf.data.Dataset.from_tensor_slices(files).interleave(source, cycle_length=len(files))
     rows = rows if IN_FILE_ORDER else rows.shuffle(1000 if workload in ("raw", "jpeg", "crop") else 10_000, seed=0)
+    if workload == "pack":  # It makes no segment ids or positions, and drops other tokens, so no values are compared.
+        tokens = rows.batch(256).map(parse({"tokens": tf.io.RaggedFeature(tf.int64)}), auto).map(lambda row: row.values)
+        packs = tokens.rebatch(PACK_LENGTH, drop_remainder=True).batch(batch_size).prefetch(auto)
+        return lambda: ((batch.shape[0], batch) for batch in packs), None
     per_image = {"jpeg": jpeg, "crop": crop}.get(workload)
     rows = rows.map(per_image, auto).batch(batch_size) if per_image else rows.batch(batch_size).map(decode, auto)
     rows = rows.prefetch(auto)

@@ -44,6 +44,7 @@ CASES = [
     Case("scrambled", "scrambled", 7),
     Case("gzip", "gzip", 4),
     Case("tokens", "tokens", 4, 256),
+    Case("tokens, packs of 2,048", "pack", 4, 8),
     Case("raw", "raw", 3, 64),
     Case("jpeg", "jpeg", 1.3, 64),
     Case("crop", "crop", 1.25, 64, peers=("DALI", "DataLoader")),

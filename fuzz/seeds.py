@@ -79,6 +79,7 @@ MAKERS = {
     "parquet": parquet,
     "jpeg": jpeg,
     **dict.fromkeys(["dense", "ids", "image"], lambda rng: rng.randbytes(100)),
+    "packing": lambda rng: bytes([rng.randrange(9), 90, 70, *(rng.randrange(70) for _ in range(rng.randrange(40)))]),
 }
 
 if __name__ == "__main__":

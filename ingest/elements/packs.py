@@ -8,15 +8,17 @@ import numpy as np
 import pyarrow as pa
 
 from ingest.arguments import whole_number
-from ingest.elements.arrays import dense_column, is_number
+from ingest.elements.arrays import is_number
 from ingest.elements.promotion import naming, type_name
 from ingest.elements.tokens import Numbers, Tokens, gathered, list_form
 from ingest.errors import DataError, SchemaError, UsageError
 from ingest.native import packing as kernel
+from ingest.schema.arrays import number_array, shaped_array
 from ingest.schema.dtypes import is_bytes_or_text, shaped
 from ingest.schema.schema import some_names
 
 LONGEST = 1 << 28
+_INT32 = pa.int32()
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,42 +75,47 @@ class Packing:
 
     def schema(self, rows: pa.Schema) -> pa.Schema:
         """The columns of the packs. It raises if `rows` cannot be packed."""
-        lengths, fields = self._lengths(rows.names), []
+        lengths, fields = self.lengths(rows.names), []
         for number, field in enumerate(rows):
             with naming(field.name):
                 kind = list_form(field.type).values
                 _one_value(self._separators(rows.names)[number], kind, "separator")
                 _one_value(_own(self.padding, rows.names, "padding")[number], kind, "padding")
             fields.append((field.name, shaped(kind, (int(lengths[number]),))))
-        added = [(name, shaped(pa.int32(), (int(lengths[n]),))) for n, name in self._added_names(rows.names)]
+        added = [(name, shaped(pa.int32(), (int(lengths[n]),))) for n, name in self.added_names(rows.names)]
         return pa.schema(fields + added)
 
     def tokens(self, rows: pa.RecordBatch) -> tuple[Tokens, Numbers, int]:
         """The rows that are not empty, with their separators. Also their numbers, and how many tokens were cut off."""
         tokens = Tokens.of(rows, must_agree=not isinstance(self.length, dict))
         names, filled = tokens.names, np.flatnonzero(tokens.sizes.any(axis=1))
-        lengths, separators, sizes = self._lengths(names), self._separators(names), tokens.sizes[filled]
+        lengths, separators, sizes = self.lengths(names), self._separators(names), tokens.sizes[filled]
         ends = (sizes > 0) & np.array([each is not None for each in separators])
         kept = np.minimum(sizes, lengths - ends) if self.overlong == "truncate" else sizes
         values = list(tokens.values)
         for n, name in enumerate(names):
             if ends[:, n].any() or (kept[:, n] < sizes[:, n]).any():
                 with naming(name):
-                    extended = pa.concat_arrays([values[n], _one_value(separators[n], values[n].type, "separator")])
+                    separator = _one_value(separators[n], values[n].type, "separator")
+                extended = pa.concat_arrays([*values[n].chunks, separator])
                 starts = np.stack([np.cumsum(sizes[:, n]) - sizes[:, n], np.full(len(sizes), len(values[n]))], axis=1)
-                values[n] = gathered(extended, starts.ravel(), np.stack([kept[:, n], ends[:, n]], axis=1).ravel())
+                stretches = np.stack([kept[:, n], ends[:, n]], axis=1).ravel()
+                values[n] = pa.chunked_array([gathered(extended, starts.ravel(), stretches)])
         lost = (sizes - kept)[:, slice(None) if isinstance(self.length, dict) else 0]
         return Tokens(names, values, kept + ends), filled, int(lost.sum())
 
-    def concatenated(self, tokens: Tokens) -> pa.RecordBatch:
+    def concatenated(self, tokens: Tokens) -> "Packs":
         """Cuts the tokens at every `length`."""
-        length, total = self.longest, tokens.total
-        edges = np.union1d(np.cumsum(tokens.sizes[:, 0]), np.arange(0, total, length))
-        segments = edges[:-1, None].repeat(len(tokens.names), 1), np.diff(edges)[:, None].repeat(len(tokens.names), 1)
-        return self._packs(tokens, edges[:-1] // length, *segments)
+        length, columns = self.longest, len(tokens.names)
+        ends = np.cumsum(tokens.sizes[:, 0])
+        edges = np.sort(
+            np.concatenate([np.arange(0, tokens.total, length), ends[:-1][ends[:-1] % length > 0], ends[-1:]])
+        )
+        starts, sizes = edges[:-1, None].repeat(columns, 1), np.diff(edges)[:, None].repeat(columns, 1)
+        return Packs(self, tokens, edges[:-1] // length, starts, sizes)
 
-    def best_fit(self, tokens: Tokens) -> pa.RecordBatch:
-        lengths, sizes = self._lengths(tokens.names), tokens.sizes
+    def best_fit(self, tokens: Tokens) -> "Packs":
+        lengths, sizes = self.lengths(tokens.names), tokens.sizes
         starts = np.cumsum(sizes, axis=0) - sizes
         if len(overlong := np.argwhere(sizes > lengths)):
             if self.overlong == "raise":
@@ -124,31 +131,9 @@ class Packing:
         # Each pack is known by its longest row. In the order of those rows, long and short ones come evenly mixed.
         packs = np.unique(kernel.best_fit(np.ascontiguousarray(sizes), lengths), return_inverse=True)[1]
         order = np.argsort(packs, kind="stable")
-        return self._packs(tokens, packs[order], starts[order], sizes[order])
+        return Packs(self, tokens, packs[order], starts[order], sizes[order])
 
-    def _packs(self, tokens: Tokens, packs: Numbers, starts: Numbers, sizes: Numbers) -> pa.RecordBatch:
-        """From segments, in the order of their `packs`: where each starts in each column, and its size there."""
-        names, count = tokens.names, int(packs[-1]) + 1
-        lengths, paddings = self._lengths(names).tolist(), _own(self.padding, names, "padding")
-        firsts = packs.searchsorted(np.arange(count + 1))
-        ids = np.insert(np.arange(1, len(packs) + 1) - firsts[packs], firsts[1:], 0).astype(np.int32)
-        columns, added = [], []
-        for n, (values, length) in enumerate(zip(tokens.values, lengths, strict=True)):
-            room = length - np.add.reduceat(sizes[:, n], firsts[:-1])
-            with_room = np.insert(sizes[:, n], firsts[1:], room)
-            if room.any() or self.keeps_rows_whole:
-                values = values.cast(pa.int64()) if pa.types.is_null(values.type) else values
-                with naming(names[n]):
-                    filler = pa.repeat(_one_value(paddings[n], values.type, "padding")[0], int(room.max()))
-                values = gathered(
-                    pa.concat_arrays([values, filler]), np.insert(starts[:, n], firsts[1:], len(values)), with_room
-                )
-            columns.append(dense_column(values, count, (length,)))
-            if not n or isinstance(self.length, dict):
-                added += [dense_column(each, count, (length,)) for each in _numbering(ids, with_room, length)]
-        return pa.RecordBatch.from_arrays(columns + added, names + [name for _, name in self._added_names(names)])
-
-    def _added_names(self, names: list[str]) -> list[tuple[int, str]]:
+    def added_names(self, names: list[str]) -> list[tuple[int, str]]:
         """The columns that packing adds, each with the number of the column that it describes."""
         prefixes = [f"{name}_" for name in names] if isinstance(self.length, dict) else [""]
         added = [(n, prefix + kind) for n, prefix in enumerate(prefixes) for kind in ("segment_ids", "positions")]
@@ -156,7 +141,7 @@ class Packing:
             raise SchemaError("pack adds a column of this name; rename it, or leave it out", feature=taken[0])
         return added
 
-    def _lengths(self, names: list[str]) -> Numbers:
+    def lengths(self, names: list[str]) -> Numbers:
         lengths = _own(self.length, names, "length")
         if None in lengths:
             raise SchemaError("pack has no length for it; give one, or use select", feature=names[lengths.index(None)])
@@ -168,6 +153,52 @@ class Packing:
             reason = "it needs a separator too, since all columns of a row have one length"
             raise SchemaError(reason, feature=names[separators.index(None)])
         return separators
+
+
+class Packs:
+    """Some packs, as their segments in order: the pack of each, and its start and size in each column of the tokens.
+
+    They are made a few at a time, so that a batch which the caller keeps does not keep a great many others.
+    """
+
+    def __init__(self, packing: Packing, tokens: Tokens, packs: Numbers, starts: Numbers, sizes: Numbers) -> None:
+        self._packs, self._starts, self._sizes = packs, starts, sizes
+        self._firsts = packs.searchsorted(np.arange(packs[-1] + 2))
+        self._lengths, self._numbered = packing.lengths(tokens.names).tolist(), len(tokens.names)
+        if not isinstance(packing.length, dict):
+            self._numbered = 1
+        self._names = tokens.names + [name for _, name in packing.added_names(tokens.names)]
+        self._rooms = self._lengths - np.add.reduceat(sizes, self._firsts[:-1])
+        self._values, self._is_in_order = list(tokens.values), not (packing.keeps_rows_whole or self._rooms.any())
+        for n, padding in enumerate([] if self._is_in_order else _own(packing.padding, tokens.names, "padding")):
+            values = self._values[n].cast(pa.int64()) if pa.types.is_null(self._values[n].type) else self._values[n]
+            with naming(tokens.names[n]):
+                filler = pa.repeat(_one_value(padding, values.type, "padding")[0], self._lengths[n])
+            self._values[n] = pa.concat_arrays([*values.chunks, filler])
+        sized = zip(self._values, self._lengths, strict=True)
+        self._types = [(shaped(values.type, (length,)), shaped(_INT32, (length,))) for values, length in sized]
+
+    def __len__(self) -> int:
+        return len(self._firsts) - 1
+
+    def made(self, packs: range) -> pa.RecordBatch:
+        firsts = self._firsts[packs.start : packs.stop + 1]
+        own, columns, added = slice(firsts[0], firsts[-1]), [], []
+        for n, (values, length, kinds) in enumerate(zip(self._values, self._lengths, self._types, strict=True)):
+            sizes = np.ascontiguousarray(self._sizes[own, n])
+            if self._is_in_order:
+                # Copying the tokens would take as long as all the rest, so the packs are a view of the decoded rows.
+                parts = values[packs.start * length : packs.stop * length].chunks
+                values = parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
+            else:
+                # The padding lies behind the tokens, and each pack ends with a stretch of it.
+                ends, rooms = firsts[1:] - firsts[0], self._rooms[packs.start : packs.stop, n]
+                starts = np.insert(self._starts[own, n], ends, len(values) - length)
+                values = gathered(values, starts, np.insert(sizes, ends, rooms))
+            columns.append(shaped_array(kinds[0], values, (length,), len(packs)))
+            for numbers in kernel.number_tokens(self._packs[own], sizes, length) if n < self._numbered else ():
+                added.append(shaped_array(kinds[1], number_array(_INT32, numbers), (length,), len(packs)))
+        return pa.RecordBatch.from_arrays(columns + added, self._names)
 
 
 def _own(given: Any, names: list[str], what: str) -> list[Any]:
@@ -195,14 +226,3 @@ def _one_value(value: Any, kind: pa.DataType, what: str) -> pa.Array:
             f"the {what} {value!r} does not fit {type_name(kind)}; a dict gives each column a {what} of its own"
         ) from None
     return fitted
-
-
-def _numbering(ids: Any, sizes: Numbers, length: int) -> tuple[pa.Array, pa.Array]:
-    """The segment id and the position of each token, from the id and size of each segment. Padding has id 0."""
-    import pyarrow.compute
-
-    is_filled = sizes > 0
-    runs = pa.RunEndEncodedArray.from_arrays(np.cumsum(sizes[is_filled]), ids[is_filled])
-    counting_then_zeros = np.concatenate([np.arange(length, dtype=np.int32), np.zeros(length, np.int32)])
-    positions = gathered(pa.array(counting_then_zeros), np.where(ids, 0, length), sizes)
-    return pyarrow.compute.run_end_decode(runs), positions

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,8 @@ from ingest.elements.arrays import Arrays, Form, present_rows
 from ingest.elements.loose import check_same_columns, settled
 from ingest.elements.promotion import common_type, conformed, naming, type_name
 from ingest.errors import SchemaError
+from ingest.native import packing as kernel
+from ingest.schema.arrays import number_array
 
 Numbers = NDArray[np.int64]
 
@@ -19,7 +20,7 @@ Numbers = NDArray[np.int64]
 @dataclass(frozen=True)
 class Tokens:
     names: list[str]
-    values: list[pa.Array]
+    values: list[pa.ChunkedArray]
     sizes: Numbers
     """The length of each row in each column."""
 
@@ -32,11 +33,11 @@ class Tokens:
             with naming(name):
                 column = settled(column, dense=False)
                 if pa.types.is_null(column.type):
-                    values.append(pa.nulls(0))
+                    values.append(pa.chunked_array([pa.nulls(0)]))
                     continue
                 arrays, present = Arrays.of(column, list_form(column.type)), present_rows(column)
             sizes[slice(None) if present is None else present, number] = arrays.shapes[:, 0]
-            values.append(arrays.values)
+            values.append(pa.chunked_array([arrays.values]))
         if must_agree and len(unlike := np.argwhere(sizes != sizes[:, :1])):
             row, column = unlike[0]
             raise SchemaError(
@@ -57,7 +58,7 @@ class Tokens:
             own = [part.values[part.names.index(name)] for part in parts]
             with naming(name):
                 kind = common_type(each.type for each in own)
-                values.append(pa.concat_arrays([conformed(each, kind) for each in own]))
+                values.append(pa.chunked_array([conformed(chunk, kind) for each in own for chunk in each.chunks], kind))
         return cls(names, values, np.concatenate([part.sizes[:, list(map(part.names.index, names))] for part in parts]))
 
     @property
@@ -81,10 +82,14 @@ def list_form(kind: pa.DataType) -> Form:
     return form
 
 
-def gathered(values: pa.Array, starts: NDArray[Any], sizes: NDArray[Any]) -> pa.Array:
-    """These stretches of `values`, end to end. Arrow copies them without the GIL."""
-    import pyarrow.compute
-
-    is_filled = sizes > 0
-    stretches = pa.LargeListViewArray.from_arrays(starts[is_filled], sizes[is_filled], values)
-    return pyarrow.compute.list_flatten(stretches)
+def gathered(values: pa.Array, starts: Numbers, sizes: Numbers) -> pa.Array:
+    """These stretches of `values`, end to end and in memory of their own."""
+    kind, starts, sizes = values.type, np.ascontiguousarray(starts), np.ascontiguousarray(sizes)
+    if values.null_count or not len(values) or not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+        is_filled = sizes > 0
+        return pa.concat_arrays(
+            [pa.LargeListViewArray.from_arrays(starts[is_filled], sizes[is_filled], values).flatten()]
+        )
+    width = kind.byte_width
+    own = np.frombuffer(values.buffers()[1], np.uint8, len(values) * width, values.offset * width)
+    return number_array(kind, kernel.gather(own, width, starts, sizes).view(f"V{width}"))

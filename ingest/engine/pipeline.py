@@ -24,9 +24,10 @@ def most_tasks(engine: Engine) -> int:
     return 2 * engine.slots + 1
 
 
-def merged(engine: Engine, tasks: int) -> int:
-    """How many of that many tasks to send as one, so that each slot still gets two."""
-    return max(min(tasks // (2 * engine.slots), engine.most_merged), 1)
+def merged(engine: Engine, tasks: int, worthwhile: int = 1) -> int:
+    """How many of that many tasks to send as one, so that each slot still gets two. It is at most `worthwhile`, unless
+    tasks are so dear on this engine that more pay."""
+    return max(min(tasks // (2 * engine.slots), max(engine.most_merged, worthwhile)), 1)
 
 
 def in_order(

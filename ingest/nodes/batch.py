@@ -57,7 +57,7 @@ class Batched(Wrapper):
 
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
         size, by_position = self.batch_size, self.traits.in_lockstep
-        chunks = self.child.open(replace(run, batch_size=size, most_rows=None), epoch, cursor)
+        chunks = self.child.open(replace(run.for_batches_of(size), most_rows=None), epoch, cursor)
         for parts in _grouped(chunks, size, by_position, self.drop_remainder, compacts=True):
             if not (batch := _joined(parts)).size:
                 last = run.recorder.stats.skipped[-1]
@@ -123,7 +123,7 @@ def open_in_step(node: Node, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator
 
 def open_in_chunks_of(size: int, node: Node, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
     """Unbatched rows, cut as `batch` would cut them."""
-    chunks = node.open(replace(run, batch_size=size), epoch, cursor)
+    chunks = node.open(run.for_batches_of(size), epoch, cursor)
     for parts in _grouped(chunks, size, node.traits.in_lockstep, False):
         yield parts[0] if len(parts) == 1 else _joined_rows(parts)
 

@@ -8,17 +8,19 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ingest.elements.packs import Packing
+import pyarrow as pa
+
+from ingest.elements.packs import Packing, Packs
 from ingest.elements.tokens import Tokens
 from ingest.errors import DataError, StorageError
 from ingest.nodes.concatenate import Concatenation
 from ingest.nodes.endless import NOTHING_LEFT
-from ingest.nodes.node import EVERY_POSITION, Node, Traits
+from ingest.nodes.node import EVERY_POSITION, ROWS_PER_CHUNK, Node, Traits
 from ingest.nodes.repeat import Repeat
 from ingest.nodes.source import SourceNode
 from ingest.plan.positions import ENDLESS, Positions, Wanted, listed, moved
 from ingest.plan.totals import Joined, Repeated, Totals
-from ingest.runtime.chunk import Chunk
+from ingest.runtime.chunk import MOST_BATCHES_SHARING_MEMORY, Chunk
 from ingest.runtime.filtered import COUNTS_DIFFER
 from ingest.runtime.request import Epoch, Request
 from ingest.runtime.run import Run
@@ -26,6 +28,7 @@ from ingest.runtime.timing import timed
 from ingest.schema.schema import Schema
 
 _TOKENS_PER_CHUNK = 1 << 18
+_LEAST_TOKENS_PER_PIECE = 1 << 15
 _TOKENS_PER_ANSWER = 1 << 22
 
 
@@ -37,6 +40,17 @@ def is_countable(node: Node) -> bool:
 
 def packs_per_chunk(packing: Packing) -> int:
     return max(_TOKENS_PER_CHUNK // packing.longest, 1)
+
+
+def in_pieces(packs: Packs, first: int, length: int, run: Run) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """The packs from number `first` on, a few batches at a time, each piece with the number of its first pack."""
+    size = run.batch_size or 1
+    step = max(MOST_BATCHES_SHARING_MEMORY, _LEAST_TOKENS_PER_PIECE // (length * size)) * size
+    while first < len(packs):
+        # Where a piece ends with a batch, no batch has to be joined from two of them.
+        piece = range(first, first := min(first + step - run.rows_cut.count % size, len(packs)))
+        run.rows_cut.count += len(piece)
+        yield piece.start, packs.made(piece)
 
 
 def packed_schema(child: Node, packing: Packing, run: Run) -> Schema | None:
@@ -84,11 +98,13 @@ class CountedPack(Node):
     def read(self, run: Run, epoch: Epoch, wanted: Wanted) -> Iterator[Chunk]:
         totals, wanted = self._totals(self.child, run, epoch), moved(wanted, range(self.size(run)), 0)
         rows_wanted = self._rows_for(totals, wanted)
-        chunks = self.child.read(replace(run, batch_size=None, is_scattered=False), epoch, rows_wanted)
-        packs = self._packs(timed(chunks, "assembly", run.recorder), totals, wanted, rows_wanted)
+        chunks = self.child.read(replace(run.for_batches_of(ROWS_PER_CHUNK), is_scattered=False), epoch, rows_wanted)
+        packs = self._packs(run, timed(chunks, "assembly", run.recorder), totals, wanted, rows_wanted)
         return timed(packs, "packing", run.recorder)
 
-    def _packs(self, chunks: Iterator[Chunk], totals: Totals, wanted: Wanted, rows_wanted: Wanted) -> Iterator[Chunk]:
+    def _packs(
+        self, run: Run, chunks: Iterator[Chunk], totals: Totals, wanted: Wanted, rows_wanted: Wanted
+    ) -> Iterator[Chunk]:
         """Goes through whole sections, and passes over the tokens of the packs that are not wanted."""
         length, all_tokens = self.packing.longest, totals.whole.units.stop
         row, token, pack, held = 0, 0, 0, list[Tokens]()
@@ -109,7 +125,9 @@ class CountedPack(Node):
             if len(positions := listed(wanted, range(pack, complete))):
                 tokens, pack = Tokens.joined(held), int(positions[-1]) + 1
                 made = self.packing.concatenated(tokens.cut(0, min(pack * length - start, tokens.total)))
-                yield Chunk.of_rows(made if len(made) == len(positions) else made.take(positions - positions[0]))
+                for first, rows in in_pieces(made, 0, length, run):
+                    if len(own := positions[slice(*positions.searchsorted(positions[0] + [first, first + len(rows)]))]):
+                        yield Chunk.of_rows(rows if len(own) == len(rows) else rows.take(own - positions[0] - first))
                 following = int(packs[0]) * length - start if len(packs := wanted(pack)) else tokens.total
                 held = [tokens.cut(following, tokens.total)] if following < tokens.total else []
         if len(wanted(pack)):

@@ -151,7 +151,7 @@ class Grouped(Sequential):
             if self.reduce is None:
                 yield Chunk.of_element(full.rows, _after_batch(full, 1))
                 continue
-            own = replace(run, upcoming=None, needs_places=False)
+            own = replace(run, batch_size=None, upcoming=None, needs_places=False)
             chunks = self.reduce(full.key, full.rows).open(own, (0,), None)
             for given, (chunk, following) in enumerate(itertools.pairwise(itertools.chain(chunks, [None])), 1):
                 if chunk is not None and given > full.used:

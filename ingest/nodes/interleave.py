@@ -113,7 +113,7 @@ class Interleaved(Join):
         step, saved = (cursor["step"], cursor["sources"]) if cursor else (0, {})
         pullers = []
         for part, name, share in zip(self.parts, self._names, self.turns.shares, strict=True):
-            own = replace(run, batch_size=ROWS_PER_CHUNK, share=run.share * share, deals_by_pass=True)
+            own = replace(run.for_batches_of(ROWS_PER_CHUNK), share=run.share * share, deals_by_pass=True)
             chunks = part.open(own, epoch, _start_of(cursor, name)) if share else iter(())
             pullers.append(Puller(chunks, _start_of(cursor, name), self.traits.in_lockstep))
         size = min(max(run.batch_size or 0, 2), ROWS_PER_CHUNK)

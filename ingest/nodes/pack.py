@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ingest.elements.packs import Packing
+from ingest.elements.packs import Packing, Packs
 from ingest.elements.tokens import Numbers, Tokens
 from ingest.errors import UsageError
-from ingest.nodes.counted_pack import CountedPack, is_countable, packed_schema, packs_per_chunk
+from ingest.nodes.counted_pack import CountedPack, in_pieces, is_countable, packed_schema, packs_per_chunk
 from ingest.nodes.endless import EmptyPassGuard
 from ingest.nodes.node import Node, Traits
 from ingest.nodes.source import SourceNode
@@ -57,6 +57,14 @@ class UnevenPack(Uneven):
         guard = EmptyPassGuard(run)
         return guard.watching(super().made_from(guard.run, epoch, saved), self.traits.endless)
 
+    def _chunks(self, run: Run, packs: Packs, after: After, given: int = 0) -> Iterator[Chunk]:
+        for first, rows in in_pieces(packs, given, self.packing.longest, run):
+            yield Chunk.of_rows(rows, functools.partial(_from, after, first))
+
+
+def _from(after: After, first: int, slots: int) -> Cursor:
+    return after(first + slots)
+
 
 @dataclass(frozen=True)
 class ConcatenatedPack(UnevenPack):
@@ -76,9 +84,9 @@ class ConcatenatedPack(UnevenPack):
             if whole := count // length * length:
                 tokens = Tokens.joined(held)
                 held, count = [tokens.cut(whole, count)] * (whole < count), count - whole
-                yield Chunk.of_rows(self.packing.concatenated(tokens.cut(0, whole)), after)
+                yield from self._chunks(run, self.packing.concatenated(tokens.cut(0, whole)), after)
         if held and not self.packing.drop_remainder:
-            yield Chunk.of_rows(self.packing.concatenated(Tokens.joined(held)), end)
+            yield from self._chunks(run, self.packing.concatenated(Tokens.joined(held)), end)
 
 
 def _after_tokens(chunk: Chunk, filled: Numbers, ends: Numbers, first: int, length: int) -> After:
@@ -124,26 +132,26 @@ class BestFitPack(UnevenPack):
                 group.places.append((piece.place, piece.slots))
                 group.rows, group.total, end = group.rows + piece.slots, group.total + tokens.total, piece.end()
                 if each.used is not None or self._is_full(group):
-                    yield self._packs(group, end, each.used or 0)
+                    yield from self._packs(run, group, end, each.used or 0)
                     group = _Group()
                 elif not len(tokens.sizes):
                     yield Chunk.nothing()
         if end is not None:
-            yield self._packs(group, end, 0)
+            yield from self._packs(run, group, end, 0)
 
     def _is_full(self, group: _Group) -> bool:
         """Packs that are long for their rows need more rows, or the last of each group would waste much."""
         has_enough = group.total >= GROUP_PACKS * self.packing.longest or group.rows >= MOST_GROUP_ROWS
         return has_enough and not group.rows % GROUP_ROWS
 
-    def _packs(self, group: _Group, end: After, used: int) -> Chunk:
+    def _packs(self, run: Run, group: _Group, end: After, used: int) -> Iterator[Chunk]:
         if not group.tokens:
-            return Chunk.nothing()
+            return iter([Chunk.nothing()])
         packs, places = self.packing.best_fit(Tokens.joined(group.tokens)), group.places
-        count = packs.num_rows
+        count = len(packs)
 
         def after(given: int) -> Cursor:
             held = (place(row) for place, rows in places if place is not None for row in range(rows))
             return end(0) if given == count else holding(end(0), held, given)
 
-        return Chunk.of_rows(packs, after).cut(min(used, count), count)
+        return self._chunks(run, packs, after, used)

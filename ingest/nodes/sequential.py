@@ -55,7 +55,7 @@ class Replayed(Sequential):
 
     def made(self, run: Run, epoch: Epoch, inputs: Iterator[Input], notes: Any) -> Iterator[Chunk]:
         chunk_of = Chunk.of_element if self.traits.batched else Chunk.of_rows
-        return map(chunk_of, self.batches(run, (each.chunk for each in inputs)))
+        return map(chunk_of, self.batches(replace(run, batch_size=None), (each.chunk for each in inputs)))
 
     @abstractmethod
     def batches(self, run: Run, chunks: Iterator[Chunk]) -> Iterator[pa.RecordBatch]:

@@ -96,7 +96,7 @@ class Uneven(Wrapper):
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
         saved = cursor if isinstance(cursor, dict) else {"count": 0, "child": None, "waiting": []}
         count, replayed = saved["count"], cursor if isinstance(cursor, int) else 0
-        run = replace(run, batch_size=None, needs_places=not self.replays)
+        run = replace(run, needs_places=not self.replays)
         for chunk in timed(self.made_from(run, epoch, saved), self.stage, run.recorder):
             if count + chunk.slots > replayed:
                 chunk = chunk.with_after(count.__add__ if self.replays else _counted(chunk.after, count))
@@ -108,7 +108,11 @@ class Uneven(Wrapper):
         return self.method
 
     def made_from(self, run: Run, epoch: Epoch, saved: Cursor) -> Iterator[Chunk]:
-        inputs = timed(self._inputs(run, epoch, saved["child"], saved["waiting"]), "assembly", run.recorder)
+        inputs = timed(
+            self._inputs(run.for_batches_of(None), epoch, saved["child"], saved["waiting"]),
+            "assembly",
+            run.recorder,
+        )
         return self.made(run, epoch, inputs, saved.get("notes"))
 
     def _inputs(self, run: Run, epoch: Epoch, start: Cursor, waiting: list[Any]) -> Iterator[Input]:

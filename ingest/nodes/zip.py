@@ -93,7 +93,7 @@ class Zipped(Join):
         return cursor or [None] * len(self.parts)
 
     def _run_of_part(self, run: Run) -> Run:
-        return replace(run, batch_size=ROWS_PER_CHUNK, share=run.share / len(self.parts))
+        return replace(run.for_batches_of(ROWS_PER_CHUNK), share=run.share / len(self.parts))
 
     def _zipped(self, pullers: list[Puller]) -> Iterator[Chunk]:
         batched, size = self.traits.batched, 1 if self.traits.batched else 16

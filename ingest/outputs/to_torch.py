@@ -1,5 +1,6 @@
 """PyTorch tensors, and living beside `DataLoader`."""
 
+import contextlib
 import itertools
 import sys
 from collections.abc import Callable
@@ -35,6 +36,10 @@ class Torch:
                 raise UsageError(f"there is no device {device!r}; this process sees {count}, numbered from 0")
 
     def start(self, names: list[str], arrays: list[Any]) -> Callable[[], list[Any]]:
+        # Nearly all batches are plain numbers, and those should cost no Python for each column.
+        if self._device.type == "cpu" and set(map(type, arrays)) == {np.ndarray}:
+            with contextlib.suppress(TypeError, ValueError):
+                return self._start(arrays)
         lists = {number: rows for number, array in enumerate(arrays) if (rows := _as_text(array)) is not None}
         if not lists:
             return self._start(as_numbers(names, arrays))

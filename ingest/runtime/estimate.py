@@ -1,5 +1,7 @@
 """How large a task's result will be. Tasks are cut and counted against the budget by it."""
 
+import math
+
 import pyarrow as pa
 
 _UNKNOWN_BYTES = 128 << 20
@@ -15,6 +17,8 @@ class SizeEstimate:
     def __init__(self, is_uncertain: bool) -> None:
         self._is_uncertain = self.is_unknown = is_uncertain
         self._measured = 0.0
+        self.row_seconds = math.inf
+        """How long a row of the latest task took."""
 
     def row_bytes(self, expected: float) -> float:
         return max(expected, self._measured, 1)

@@ -1,6 +1,7 @@
 """One request's work in flight: which loads and decode tasks to submit next, within its budget."""
 
 import functools
+import math
 import os
 import queue
 from collections import deque
@@ -17,6 +18,9 @@ from ingest.runtime.scheduler import Scheduler
 from ingest.runtime.tasks import Task, TaskCutter, arguments_of, decode, task_rows
 from ingest.runtime.windows import Window, Windows
 from ingest.stats import Recorder
+
+_UNNOTICED_SECONDS = 0.04
+_MOST_LOADED_LATE = 0.4
 
 
 @dataclass
@@ -70,7 +74,7 @@ class Feed:
         self._used_to = 0
         """The position after the last result that the reader has taken."""
         self._has_ended = self._is_closed = False
-        self._loading_until = 0.0
+        self._loading_until, self._seconds_to_load = 0.0, math.inf
         self.has_last_window = False
         self.successor: Preload | None = None
         """What to load once all of this request's windows are."""
@@ -166,6 +170,9 @@ class Feed:
             return
         # The next shuffled window should be complete when half of this one has been used.
         fraction = 2 * (self._used_to - self._latest.start) / len(self._latest) if self._is_shuffled else 1.0
+        if self._is_shuffled:
+            # From a fast disk, its last part can wait for this window's memory, since finished batches bridge the gap.
+            fraction = min(fraction, 1 - min(_UNNOTICED_SECONDS / self._seconds_to_load, _MOST_LOADED_LATE))
         room = budget.bytes - self._bytes_in_flight
         if self.successor is not None:
             self.successor.load(budget, room, fraction)
@@ -176,6 +183,7 @@ class Feed:
         if window.is_reused:
             return
         self._recorder.loaded(window.size)
+        self._seconds_to_load = sum(piece.seconds for piece in window.pieces) / self._engine.slots or math.inf
         # Loads overlap, and many wait for remote storage at once, so each moment is counted only once.
         for piece in sorted(window.pieces, key=lambda piece: piece.finished_at - piece.seconds):
             self._recorder.spent("loading", max(min(piece.seconds, piece.finished_at - self._loading_until), 0))

@@ -32,7 +32,7 @@ def read(run: Run, request: Request) -> Generator[Chunk, None, None]:
     is_uncertain = decoder.is_size_uncertain or any(step.makes_values for step in steps)
     estimate = runtime.estimates.setdefault((order.source, order.names, *map(id, steps)), SizeEstimate(is_uncertain))
     budget = functools.partial(_budget, run, request)
-    cutter = TaskCutter(request, decoder, estimate, run.batch_size, budget().task_bytes)
+    cutter = TaskCutter(request, decoder, estimate, run.batch_size, budget().task_bytes, run.rows_cut)
     recipe = engine.share(Recipe(decoder, request.steps, order.key))
     feed = Feed(
         scheduler, engine, _preloaded(run, request) or _windows(run, request), cutter, recipe, budget, run.recorder
@@ -48,6 +48,7 @@ def read(run: Run, request: Request) -> Generator[Chunk, None, None]:
             edges, lines_before = submitted.task.edges, submitted.lines_before
             del submitted
             estimate.note(decoded.chunk.whole, decoded.chunk.slots)
+            estimate.row_seconds = sum(decoded.seconds.values()) / max(decoded.chunk.slots, 1) or estimate.row_seconds
             if feed.has_last_window and upcoming is not None:
                 feed.successor, upcoming = _successor(run, request, upcoming), None
             feed.release()

@@ -3,13 +3,14 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from ingest.engine.protocol import EngineFactory
 from ingest.plan.blocks import Blocks
 from ingest.plan.shares import Shard
 from ingest.runtime.request import Request
 from ingest.runtime.runtime import Runtime
+from ingest.runtime.tasks import RowsCut
 from ingest.runtime.workers import Workers
 from ingest.sources.source import Source
 from ingest.stats import Recorder
@@ -22,6 +23,7 @@ class Run:
     runtime: Runtime
     batch_size: int | None = None
     """What the rows are about to be cut into. Chunks that end where batches do save a copy."""
+    rows_cut: RowsCut = field(default_factory=RowsCut)
     shard: Shard | None = None
     most_rows: int | None = None
     """How many samples a generator may run ahead for one chunk, where `prefetch` counts rows."""
@@ -52,6 +54,10 @@ class Run:
     @property
     def recorder(self) -> Recorder:
         return self.runtime.recorder
+
+    def for_batches_of(self, size: int | None) -> "Run":
+        """The run for a child whose rows are about to be cut anew."""
+        return replace(self, batch_size=size, rows_cut=RowsCut())
 
     def engine_factory(self, workers: Workers) -> EngineFactory:
         return functools.partial(self.runtime.engine, workers)

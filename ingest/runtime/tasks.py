@@ -27,6 +27,9 @@ _BYTES_PER_COLUMN = 64 << 10
 _LARGEST_TASK = 128 << 20
 _SMALLEST_WORTHWHILE_TASK = 2 << 20
 _TRIAL_ROWS = 4
+_MOST_BATCHES_IN_SHARED_TASK = 4
+_LARGEST_SHARED_TASK = 64 << 20
+_LONGEST_SHARED_TASK = 0.04  # in seconds
 
 
 def task_rows(steps: Sequence[Step], row_bytes: float, columns: int = 1) -> int:
@@ -48,13 +51,20 @@ class Task:
 
 
 @dataclass
+class RowsCut:
+    """The rows of all tasks so far. The passes of a `repeat` share it, since a batch may reach into the next."""
+
+    count: int = 0
+
+
+@dataclass
 class TaskCutter:
     request: Request
     decoder: RowDecoder
     estimate: SizeEstimate
     batch_size: int | None
     most_bytes: int
-    _rows_cut: int = 0
+    rows_cut: RowsCut
 
     def tasks(self, window: Window, most_merged: int) -> Iterator[Task]:
         steps = [step for step, _ in self.request.steps]
@@ -79,7 +89,7 @@ class TaskCutter:
             else:
                 positions = wanted = wanted[: self._rows_for_batches(steps, row_bytes, most_merged)]
             position = int(wanted[-1]) + 1
-            self._rows_cut += len(wanted)
+            self.rows_cut.count += len(wanted)
             yield Task(positions, self.estimate.task_bytes(len(positions), row_bytes), delivered, edges)
 
     def _rows_for_batches(self, steps: Sequence[Step], row_bytes: float, most_merged: int) -> int:
@@ -93,10 +103,14 @@ class TaskCutter:
         if (few_batches := MOST_BATCHES_SHARING_MEMORY * batch_size) * row_bytes >= _SMALLEST_WORTHWHILE_TASK:
             rows = min(rows, few_batches)
         rows *= 1 if steps else most_merged
+        # The Python round each task holds the GIL, so large batches that are quick to make share a task too.
+        most_bytes, seconds = min(self.most_bytes, _LARGEST_SHARED_TASK), self.estimate.row_seconds
+        batches = 0 if steps else min(most_bytes / row_bytes, _LONGEST_SHARED_TASK / seconds) // batch_size
+        rows = max(rows, min(int(batches), _MOST_BATCHES_IN_SHARED_TASK) * batch_size)
         if batch_size > 4 * rows:
             return rows
         # Where a task ends with a batch, no batch has to be joined from two of them.
-        return max(rows // batch_size, 1) * batch_size - self._rows_cut % batch_size
+        return max(rows // batch_size, 1) * batch_size - self.rows_cut.count % batch_size
 
     def _fixed_cuts(self, window: Window, steps: Sequence[Step], is_chunk_seen: bool) -> list[int]:
         """Without `batch`, and in `map_batches`, users see where chunks end. So only the data may decide that."""

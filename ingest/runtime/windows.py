@@ -26,6 +26,8 @@ from ingest.runtime.request import Order
 from ingest.sources.source import Load, Loader
 
 _MOST_ROWS_PERMUTED_INLINE = 4096
+# Each task costs some Python. A shuffled window is in memory as a whole anyway, so it is loaded by few, large ones.
+_MOST_PIECES_IN_LOAD = 4
 
 
 @dataclass
@@ -186,7 +188,7 @@ class PlannedWindows(Windows):
             plan, window.permutation = narrowed(plan, blocks, listed(wanted, plan.positions))
             window.size = int(blocks.sizes[plan.blocks].sum())
         window.unused_rows = plan.unused
-        most_merged = merged(self._engine, window.size // loader.piece_bytes)
+        most_merged = merged(self._engine, window.size // loader.piece_bytes, _MOST_PIECES_IN_LOAD)
         loads = deque(loader.loads(plan.blocks, most_merged, self._order.shuffle is not None))
         urls = list(dict.fromkeys(url for load in loads for url in load.urls)) or [self._order.source.describe()]
         window.about = ", ".join(urls[:3]) + (f" and {len(urls) - 3} more files" if len(urls) > 3 else "")

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,22 +17,18 @@ _MOST_RANGES_IN_LOAD = 256
 _LONGEST_INFLATED_RANGE = 1 << 30  # With a record of 2 GiB at its end, spans still fit 32 bits.
 
 
-@dataclass(frozen=True, slots=True)
-class Range:
+class Range(NamedTuple):
     """Whole rows of one file."""
 
     file: storage.File
     head: Head
     start: int
     stop: int
+    size: int
     line: int
     rows: int
     goes_on: bool
     """Whether it is part of a sequential file, whose inflater is worth keeping."""
-
-    @property
-    def size(self) -> int:
-        return self.stop - self.start
 
 
 def plan_loads(
@@ -62,19 +58,20 @@ def _ranges(
     within = blocks - known.first_of_file[numbers]
     longest = np.where(known.is_sequential[numbers], _LONGEST_INFLATED_RANGE, reader.piece_bytes) // survey.block_bytes
     is_first = (np.diff(blocks, prepend=-2) != 1) | (within % longest == 0)
-    for first, stop in itertools.pairwise([*np.flatnonzero(is_first).tolist(), len(blocks)]):
-        number, block, end = int(numbers[first]), int(blocks[first]), int(blocks[stop - 1]) + 1
-        ends_file = end == known.first_of_file[number + 1]
-        if rows := int(known.rows[block:end].sum()):
-            yield Range(
-                files[number],
-                survey.heads[number],
-                int(survey.offsets[block]),
-                int(survey.file_bytes[number] if ends_file else survey.offsets[end]),
-                int(survey.lines[block]) if len(survey.lines) else 0,
-                rows,
-                bool(known.is_sequential[number] and (within[first] or not ends_file)),
-            )
+    firsts = np.flatnonzero(is_first)
+    numbers, begins, ends = numbers[firsts], blocks[firsts], blocks[np.append(firsts[1:], len(blocks)) - 1] + 1
+    ends_file = ends == known.first_of_file[numbers + 1]
+    columns = (
+        numbers,
+        survey.offsets[begins],
+        np.where(ends_file, survey.file_bytes[numbers], survey.offsets.take(ends, mode="clip")),
+        survey.lines[begins] if len(survey.lines) else np.zeros_like(begins),
+        np.add.reduceat(known.rows[blocks], firsts, dtype=np.int64),
+        known.is_sequential[numbers] & ((within[firsts] > 0) | ~ends_file),
+    )
+    for number, start, stop, line, rows, goes_on in zip(*(each.tolist() for each in columns), strict=True):
+        if rows:
+            yield Range(files[number], survey.heads[number], start, stop, stop - start, line, rows, goes_on)
 
 
 def load_ranges(reader: Reader, ranges: Sequence[Range]) -> KeptOnWorker:
@@ -82,17 +79,15 @@ def load_ranges(reader: Reader, ranges: Sequence[Range]) -> KeptOnWorker:
     starts = list(itertools.accumulate((each.size for each in ranges), initial=0))
     data = native.allocate(starts[-1] + native.PADDING)
     parts = [data[start:stop] for start, stop in itertools.pairwise(starts)]
-    whole = {
-        n: np.empty(each.file.size, np.uint8)
-        for n, each in enumerate(ranges)
-        if reader.is_sequential(each.head) and not each.goes_on and not each.file.store.is_local
-    }
-    plain = [
-        (each.file, each.start, out)
-        for each, out in zip(ranges, parts, strict=True)
-        if not reader.is_sequential(each.head)
-    ]
+    plain, whole = [], {}
+    for n, (each, out) in enumerate(zip(ranges, parts, strict=True)):
+        if not reader.is_sequential(each.head):
+            plain.append((each.file, each.start, out))
+        elif not each.goes_on and not each.file.store.is_local:
+            whole[n] = np.empty(each.file.size, np.uint8)
     storage.read_ranges(plain + [(ranges[n].file, 0, out) for n, out in whole.items()])
+    if len(plain) == len(ranges) and (piece := _framed_at_once(reader, ranges, data, starts)) is not None:
+        return KeptOnWorker(piece)
     pieces = []
     for n, (each, part) in enumerate(zip(ranges, parts, strict=True)):
         fault = None
@@ -110,3 +105,19 @@ def load_ranges(reader: Reader, ranges: Sequence[Range]) -> KeptOnWorker:
             Piece(part, frames.spans, damage, [Origin(0, 0, each.file.url, each.start, each.line, each.head)])
         )
     return KeptOnWorker(Piece.join(data, pieces, starts))
+
+
+def _framed_at_once(
+    reader: Reader, ranges: Sequence[Range], data: NDArray[np.uint8], starts: list[int]
+) -> Piece | None:
+    """Frames all ranges in one call, which saves the Python for each. None where one must be looked at by itself."""
+    if reader.format.has_lines:
+        return None  # A file's last line may lack its line break, and would then run into the next range.
+    frames = reader.format.frame(data[: starts[-1]], 0, starts[-1], True, ranges[0].head)
+    firsts = list(itertools.accumulate([each.rows for each in ranges], initial=0))
+    if frames.damage or len(frames.spans) != firsts.pop() or frames.spans[firsts, 0].tolist() != starts[:-1]:
+        return None
+    places = zip(firsts, starts, ranges, strict=False)
+    return Piece(
+        data, frames.spans, {}, [Origin(row, at, r.file.url, r.start, r.line, r.head) for row, at, r in places]
+    )

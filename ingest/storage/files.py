@@ -1,5 +1,7 @@
 """Reading ranges of listed files."""
 
+import itertools
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -8,6 +10,7 @@ from numpy.typing import NDArray
 
 from ingest.storage.backend import Entry
 from ingest.storage.background import concurrently
+from ingest.storage.local import Local
 from ingest.storage.store import Store
 
 # One connection to an object store carries less than a core can parse, so a long range is split between several.
@@ -42,12 +45,17 @@ def read(file: File, offset: int, size: int) -> bytes:
 def read_ranges(ranges: Sequence[_Range]) -> None:
     """Fill each array from its offset in its file. A file that has changed since it was listed is an error."""
     remote: list[_Range] = []
-    for file, offset, out in ranges:
-        if len(out) and file.store.is_local:
-            _read((file, offset, out))
-        elif len(out):
-            step = -(-len(out) // max(round(len(out) / _LONGEST_REQUEST), 1))
-            remote += [(file, offset + at, out[at : at + step]) for at in range(0, len(out), step)]
+    for file, own in itertools.groupby((each for each in ranges if len(each[2])), operator.itemgetter(0)):
+        if isinstance(backend := file.store.backend, Local):
+            with file.store.failures_named(file.url):
+                backend.read_many(file.path, Entry("file", file.size, file.version), [each[1:] for each in own])
+        elif file.store.is_local:
+            for each in own:
+                _read(each)
+        else:
+            for _, offset, out in own:
+                step = -(-len(out) // max(round(len(out) / _LONGEST_REQUEST), 1))
+                remote += [(file, offset + at, out[at : at + step]) for at in range(0, len(out), step)]
     concurrently(_read, remote)
 
 

@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,13 +39,15 @@ def _entry(status: os.stat_result) -> Entry:
     return FOLDER if stat.S_ISDIR(status.st_mode) else Entry("other")
 
 
-def _read_into(path: str, listed: Entry, offset: int, out: NDArray[np.uint8]) -> None:
+def _read_into(path: str, listed: Entry, ranges: Sequence[tuple[int, NDArray[np.uint8]]]) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        filled = 0
-        while filled < len(out) and (count := os.preadv(descriptor, [out[filled:].data], offset + filled)):
-            filled += count
-        if filled < len(out) or _entry(os.fstat(descriptor)) != listed:
+        for offset, out in ranges:
+            while (count := os.preadv(descriptor, [out.data], offset)) < len(out):
+                if not count:
+                    raise Changed
+                offset, out = offset + count, out[count:]
+        if _entry(os.fstat(descriptor)) != listed:
             raise Changed
     finally:
         os.close(descriptor)
@@ -115,7 +117,11 @@ class Local:
         return found
 
     def read_into(self, path: str, listed: Entry, offset: int, out: NDArray[np.uint8]) -> None:
-        retried(lambda: _read_into(path, listed, offset, out), attempts_for_os_error)
+        self.read_many(path, listed, [(offset, out)])
+
+    def read_many(self, path: str, listed: Entry, ranges: Sequence[tuple[int, NDArray[np.uint8]]]) -> None:
+        """As `read_into` for each offset and array, but the file is opened and checked only once."""
+        retried(lambda: _read_into(path, listed, ranges), attempts_for_os_error)
 
     def get(self, path: str) -> bytes:
         with open(path, "rb") as file:

@@ -1,4 +1,5 @@
 import datetime
+import random
 import struct
 
 import numpy as np
@@ -184,3 +185,15 @@ def test_other_payloads_are_not_read_as_examples(tmp_path, record, schema):
 
 def test_examples_with_no_features_are_rows(tmp_path):
     assert [batch.num_rows for batch in ingest.stream(write(tmp_path / "a", [b"", example()] * 2)).batch(3)] == [3, 1]
+
+
+def test_long_lists_of_varints_of_any_sizes(tmp_path):
+    """Runs of short varints are decoded four at a time, up to the first long one and the last few."""
+    draw = random.Random(0)
+    lists = [
+        [draw.getrandbits(draw.choice(bits)) for _ in range(length)]
+        for bits in ([7], [21], [1, 7, 8, 14, 15, 21], [7, 14, 21] * 20 + [22, 63])
+        for length in range(100)
+    ]
+    source = write(tmp_path / "lists", [example(tokens=ints(*each)) for each in lists])
+    assert ingest.stream(source, {"tokens": ingest.Ragged("int64")}).to_table()["tokens"].to_pylist() == lists

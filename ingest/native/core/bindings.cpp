@@ -60,7 +60,8 @@ NB_MODULE(_ingest_kernel, module) {
     module.attr("PADDING") = kPadding;
     module.def("use_special_instructions", use_special_instructions);
     module.def("release_spare_memory", release_spare_memory);
-    module.def("allocate", [](size_t size) { return to_array<uint8_t>(Buffer::of_size(size)); });
+    module.def("allocate",
+               [](size_t size) { return to_array<uint8_t>(without_gil([&] { return Buffer::of_size(size); })); });
 
     nb::class_<Piece>(module, "Piece").def(nb::init<Input<uint8_t>, Input<uint32_t>>());
     nb::class_<Rows>(module, "Rows")

@@ -1,3 +1,3 @@
-"""The kernel's bin packing, described in `__init__.pyi`."""
+"""The kernel's packing of tokens, described in `__init__.pyi`."""
 
 from _ingest_kernel.packing import *  # noqa: F403

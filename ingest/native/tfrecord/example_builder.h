@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "protobuf/short_varints.h"
 #include "tfrecord/example_wire.h"
 
 namespace ingest::example {
@@ -79,7 +80,7 @@ public:
     void varints(Bytes run) {
         if (spec_.kind != Kind::ints) return wire::each_varint(run, [this](uint64_t value) { add_converted(value); });
         auto* const first = reinterpret_cast<int64_t*>(out.values.room(run.size() * 8));
-        int64_t* next = first;
+        int64_t* next = run.size() >= 16 ? wire::read_short_varints(run, first) : first;
         wire::each_varint(run, [&next](uint64_t value) { *next++ = static_cast<int64_t>(value); });
         if (least_ != INT64_MIN)
             for (const int64_t* value = first; value < next; ++value)
