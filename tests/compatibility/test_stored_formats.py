@@ -6,6 +6,7 @@ from pathlib import Path
 
 import fsspec
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from fsspec.implementations.dirfs import DirFileSystem
@@ -50,6 +51,36 @@ def test_states_of_version_1(chain):
     stream.load_state_dict(saved["state"])
     assert stream.current_epoch == 3
     assert column(stream) == saved["rest"]
+
+
+def tokens(row):
+    return {"id": list(range(10 * row["id"], 10 * row["id"] + row["id"] % 4))}
+
+
+def kept(rank, ranks):
+    return records().shuffle(seed=7).shard(rank, ranks, remainder="keep")
+
+
+UNEVEN_CHAINS = {
+    "flat_map": lambda *rank: kept(*rank).flat_map(lambda row: [{"id": n} for n in tokens(row)["id"]]).batch(2),
+    "unbatch": lambda *rank: kept(*rank).batch(3).unbatch().repeat(3).batch(2),
+    "concatenated packs": lambda *rank: kept(*rank).map(tokens).pack(2).batch(1),
+    "best-fit packs": lambda *rank: kept(*rank).map(tokens).pack(4, method="best_fit").batch(1),
+    "groups": lambda *rank: kept(*rank).repeat(2).group_by_window(lambda row: row["id"] % 3, window_size=2),
+    "expression": lambda *rank: records().filter(pc.field("id") > 2).shard(*rank, remainder="keep").batch(1),
+    "mix": lambda *rank: ingest.mix(
+        {"a": kept(*rank).repeat(2), "b": kept(*rank).filter(lambda row: row["id"] % 2).repeat(3)}
+    ).batch(2),
+}
+
+
+@pytest.mark.parametrize("chain", UNEVEN_CHAINS)
+def test_states_of_version_2(chain):
+    """Each was merged from three ranks, loaded on two, and saved again."""
+    saved = json.loads((STORED / "states-2.json").read_text())[chain]
+    for state, rank, rest in (saved["states"][1], (1, 2), saved["rest"]), (saved["merged"], (0, 1), saved["all"]):
+        (stream := UNEVEN_CHAINS[chain](*rank)).load_state_dict(state)
+        assert column(stream) == rest
 
 
 class Bucket(DirFileSystem):

@@ -270,3 +270,22 @@ def test_states_that_cannot_be_merged(documents):
     with pytest.raises(ingest.StateError, match="merge_states"):
         documents().shuffle().shard(0, 3, remainder="keep").batch(2).load_state_dict(states("batch(2)")[0])
     assert ingest.merge_states([in_step[0].state_dict()] * 2) == in_step[0].state_dict()
+
+
+@pytest.mark.frameworks
+def test_text_through_a_real_tokenizer_loses_and_repeats_no_token(tmp_path, block_bytes):
+    tokenizers = pytest.importorskip("tokenizers")
+    block_bytes(512)
+    lines = [" ".join(f"word{n}x{k}" for k in range(1 + n % 7)) for n in range(200)]
+    (tmp_path / "text").write_text("\n".join(lines))
+    tokenizer = tokenizers.ByteLevelBPETokenizer()
+    tokenizer.train_from_iterator(lines, vocab_size=400, special_tokens=["<end>"], show_progress=False)
+
+    def build(rank, ranks):
+        text = (
+            ingest.stream(tmp_path / "text", format="text").shuffle(buffer="2KiB").shard(rank, ranks, remainder="keep")
+        )
+        return text.map(lambda row: {"tokens": tokenizer.encode(row["line"]).ids}).pack(16, separator=0).batch(2)
+
+    expected = [token for line in lines for token in [*tokenizer.encode(line).ids, 0]]
+    assert sorted(real_tokens(run_in_stages(build, [(3, 7), (2, 9), (5, None)]))) == sorted(expected)
