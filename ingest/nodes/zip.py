@@ -61,6 +61,12 @@ class Zipped(Join):
     def with_step(self, numbered: NumberedStep) -> None:
         return None
 
+    def shuffled(self, seed: int, buffer: int) -> Node:
+        raise UsageError(
+            "shuffle permutes the rows of one source, and shuffling each stream of a zip would part the rows that "
+            "belong together. Write the pairs to files once, with to_parquet, and shuffle those"
+        )
+
     def schema(self, run: Run) -> None:
         return None
 

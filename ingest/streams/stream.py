@@ -149,8 +149,7 @@ class Stream:
     def zip(self, *others: "Stream") -> "Stream":
         """Tuples of one element of this stream and one of each of `others`, until one of them ends.
 
-        Streams that are shuffled stay paired only if their files have the same rows in each block, so zip what belongs
-        together in file order.
+        Each shuffled stream has an order of its own, so zip rows that belong together in file order.
         """
         if not others or not all(isinstance(other, Stream) for other in others):
             raise UsageError("zip takes one or more other streams, as in images.zip(labels)")

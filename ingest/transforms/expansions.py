@@ -54,7 +54,8 @@ def flat_mapped(function: Function, rows: pa.RecordBatch, batched: bool, key: in
 def _elements(result: Any) -> Iterable[Any]:
     if hasattr(result, "as_numpy_iterator"):
         return result.as_numpy_iterator()  # A stream, which is what tf.data's flat_map takes.
-    if isinstance(result, Mapping | str | bytes) or not np.iterable(result):
+    # Iterating a table or a data frame would give its columns, or their names.
+    if isinstance(result, Mapping | str | bytes) or hasattr(result, "columns") or not np.iterable(result):
         raise SchemaError(
             f"flat_map's function must return a list of elements, or yield them, not {type(result).__name__}. "
             "To split columns into rows, use map and then unbatch"

@@ -204,6 +204,7 @@ def test_a_source_whose_filter_keeps_nothing_raises():
         (lambda a: ingest.mix([a, a], [1, 1], pattern=[0]), "not both"),
         (lambda a: ingest.mix([a.batch(2), a.batch(2)]), "before batch"),
         (lambda a: a.zip(a.batch(2)), "batch all"),
+        (lambda a: a.zip(a).shuffle(), "belong together"),
         (lambda a: a.zip([1, 2]), "other streams"),
     ],
 )
