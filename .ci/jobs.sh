@@ -55,8 +55,11 @@ start_if_changed() {
 # describe_inputs PATH...: prints all that a check's result depends on. It fails on a path that no longer exists,
 # and then the check always runs.
 describe_inputs() {
-    git ls-files -z --cached --others --exclude-standard --error-unmatch -- .ci Makefile "$@" |
-        sort -z | xargs -0 sha256sum && python3 --version && g++ --version && { ls ../shared/corpus 2>&1 || true; }
+    python3 --version
+    g++ --version
+    echo "${PYTEST_ADDOPTS:-}"
+    ls ../shared/corpus 2>&1
+    git ls-files -z --cached --others --exclude-standard --error-unmatch -- .ci Makefile "$@" | sort -z | xargs -0 sha256sum
 }
 
 stamp_on_success() { "${@:2}" && mkdir -p "$stamps" && touch "$1"; }
