@@ -20,7 +20,7 @@ endif()
 
 if(INGEST_SANITIZE)
   target_compile_definitions(_ingest_kernel PRIVATE INGEST_SANITIZE)
-  target_compile_options(_ingest_kernel PRIVATE -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(_ingest_kernel PRIVATE -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
   target_link_options(_ingest_kernel PRIVATE -fsanitize=address,undefined)
 endif()
 

@@ -127,7 +127,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
         const int64_t* offsets = parsed.columns[n].offsets.as<int64_t>();
         const uint8_t* values = parsed.columns[n].values.data();
         require(static_cast<size_t>(offsets[rows.size() * count]) == parsed.columns[n].values.size());
-        for (size_t i = 0; i < rows.size() * count; ++i) require(is_utf8({values + offsets[i], values + offsets[i + 1]}));
+        for (size_t i = 0; i < rows.size() * count; ++i)
+            require(is_utf8({values + offsets[i], values + offsets[i + 1]}));
     }
     if (width == 1 && first_type == 0 && !marks && !shape && !(style & 31))
         for (size_t row = 0; row < rows.size(); ++row) {

@@ -61,6 +61,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     for (const size_t side : dense->shape) listed *= side;
     require(listed == count && (dense->owner == shared) == (shared && width));
     if (width) require(std::memcmp(dense->data, stored + first * width, count * width) == 0);
-    for (size_t i = 0; !width && i < count; ++i) require(dense->data[i] == (stored[(first + i) / 8] >> (first + i) % 8 & 1));
+    for (size_t i = 0; !width && i < count; ++i)
+        require(dense->data[i] == (stored[(first + i) / 8] >> (first + i) % 8 & 1));
     return 0;
 }

@@ -31,8 +31,8 @@ const std::vector<ColumnSpec> kColumns{
 
 // Each of these is also parsed alone, so that what one refuses does not hide the others.
 const std::vector<ColumnSpec> kStacks{
-    spec({"i", "n", "i"}, Kind::ints, 8),   spec({"n", "absent"}, Kind::ints, 0), spec({"f", "i", "n"}, Kind::floats, 4),
-    spec({"i", "f"}, Kind::floats, 8),      spec({"f", "n"}, Kind::floats, 2),    spec({"b", "i", "t"}, Kind::bytes, 8),
+    spec({"i", "n", "i"}, Kind::ints, 8), spec({"n", "absent"}, Kind::ints, 0), spec({"f", "i", "n"}, Kind::floats, 4),
+    spec({"i", "f"}, Kind::floats, 8),    spec({"f", "n"}, Kind::floats, 2),    spec({"b", "i", "t"}, Kind::bytes, 8),
     spec({"t", "b"}, Kind::bytes, 4),
 };
 

@@ -16,7 +16,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     std::map<std::vector<uint8_t>, int64_t> known;
     std::vector<std::string> vocabulary;
     for (size_t i = 1; i < words.size(); i += 2)
-        if (known.emplace(words[i], vocabulary.size()).second) vocabulary.emplace_back(words[i].begin(), words[i].end());
+        if (known.emplace(words[i], vocabulary.size()).second)
+            vocabulary.emplace_back(words[i].begin(), words[i].end());
     const uint64_t buckets = size % 4 == 3 ? uint64_t{1} << 62 : size % 4;
     const ids::Table table(vocabulary, buckets);
     for (const auto& word : words) {

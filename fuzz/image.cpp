@@ -21,7 +21,8 @@ Recipe recipe_from(Choices& choices) {
     const double scale = choices.below(101) / 100.0, ratio = kRatios[choices.below(7)];
     const size_t crop = recipe.size ? choices.below(3) : 0;
     if (crop == 1) recipe.center_fraction = scale;
-    if (crop == 2) recipe.random_crop = RandomCrop{{scale / 8, scale}, {ratio, std::max(ratio, kRatios[choices.below(7)])}};
+    if (crop == 2)
+        recipe.random_crop = RandomCrop{{scale / 8, scale}, {ratio, std::max(ratio, kRatios[choices.below(7)])}};
     return recipe;
 }
 

@@ -1,7 +1,7 @@
 // Fuzzes the JPEG decoder. The first six bytes choose the scale, the channels and a part, and the rest is the file.
 #include "checks.h"
 #include "jpeg/decoder.h"
-#include "jpeg/idct.h"
+#include "jpeg/scan.h"
 
 using namespace ingest;
 using namespace ingest::jpeg;
@@ -13,7 +13,8 @@ template <size_t kSide>
 void check_transforms_agree(Bytes data) {
     BlockPair blocks[2], factors;
     std::memcpy(blocks[0].values, data.end - std::min<size_t>(data.size(), 256), std::min<size_t>(data.size(), 256));
-    std::copy_n(data.begin, std::min<size_t>(data.size(), 128), factors.values);
+    for (size_t i = 0; i < std::min<size_t>(data.size(), 64); ++i)
+        factors.values[kPlaces[i]] = factors.values[kPlaces[i] + 8] = data.begin[i];
     blocks[1] = blocks[0];
     uint8_t levels[2][2 * kSide * kSide];
     inverse_dct<kSide>(Portable{}, blocks[0], factors, levels[0], 2 * kSide);

@@ -1,6 +1,8 @@
 // Runs code with AVX2 where the processor has it, although the kernel is built for every x86-64 processor.
 #pragma once
 
+#include "core/bytes.h"
+
 #if defined(__x86_64__) && !defined(INGEST_PORTABLE)
 #include <immintrin.h>
 // FMA is left out on purpose: it rounds differently, and no result may depend on the processor.
@@ -28,7 +30,7 @@ AVX2 inline void store_halves(void* low, void* high, __m256i vector) {
 }
 
 template <class Work>
-AVX2 __attribute__((flatten)) auto with_avx2(Work work) {
+AVX2 INLINE_ALL_CALLS auto with_avx2(Work work) {
     return work(Avx2{});
 }
 

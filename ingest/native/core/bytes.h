@@ -9,7 +9,14 @@
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the kernel needs a little-endian machine");
 
+// With the sanitizers' checks in every inlined copy, the largest functions would be slow to compile.
+#ifdef INGEST_SANITIZE
+#define INLINE
+#define INLINE_ALL_CALLS
+#else
 #define INLINE __attribute__((always_inline))
+#define INLINE_ALL_CALLS __attribute__((flatten))
+#endif
 
 namespace ingest {
 

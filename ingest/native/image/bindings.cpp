@@ -42,7 +42,8 @@ Sides checked(GivenSides sides) {
 }
 
 uint8_t* place_in(const Output& out, uint64_t start, size_t size) {
-    if (start > out.size() || size > out.size() - start) throw std::out_of_range("a picture must lie inside the output");
+    if (start > out.size() || size > out.size() - start)
+        throw std::out_of_range("a picture must lie inside the output");
     return out.data() + start;
 }
 
@@ -74,7 +75,8 @@ size_t jpeg_shrink(const Recipe& recipe, GivenSides sides, uint64_t key, uint64_
 }
 
 template <class Level>
-void render_pixels(const Recipe& recipe, const nb::ndarray<const Level, nb::ndim<3>, nb::c_contig, nb::device::cpu>& pixels,
+void render_pixels(const Recipe& recipe,
+                   const nb::ndarray<const Level, nb::ndim<3>, nb::c_contig, nb::device::cpu>& pixels,
                    GivenSides given_sides, uint8_t shrink, uint64_t key, uint64_t position, uint64_t start,
                    const Output& out) {
     const Sides sides = checked(given_sides);
@@ -87,7 +89,8 @@ void render_pixels(const Recipe& recipe, const nb::ndarray<const Level, nb::ndim
         const Extent rows{box.top, box.sides.height, shrink}, columns{box.left, box.sides.width, shrink};
         const size_t row_size = pixels.shape(1) * recipe.channels;
         const Level* corner = pixels.data() + rows.first() * row_size + columns.first() * recipe.channels;
-        const Region region{reinterpret_cast<const uint8_t*>(corner), row_size * sizeof(Level), sizeof(Level) == 2, rows, columns};
+        const Region region{reinterpret_cast<const uint8_t*>(corner), row_size * sizeof(Level), sizeof(Level) == 2,
+                            rows, columns};
         RowWriter writer(recipe);
         render(recipe, region, mirrored, writer, place);
     });

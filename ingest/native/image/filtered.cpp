@@ -51,7 +51,8 @@ struct Taps {
         for (size_t i = 0; i < counts.size(); ++i) {
             double sum = 0;
             for (size_t at = i * stride, before = 0; at < i * stride + counts[i]; ++at) {
-                const size_t rounded = static_cast<int32_t>(std::floor((sum += weights[at]) * (1 << kWeightBits) + 0.5));
+                const size_t rounded =
+                    static_cast<int32_t>(std::floor((sum += weights[at]) * (1 << kWeightBits) + 0.5));
                 fixed[at] = static_cast<int16_t>(rounded - before);
                 before = rounded;
             }
@@ -104,7 +105,8 @@ void sum_columns(Portable, const int16_t* row, const ColumnTaps& taps, uint8_t* 
         int32_t sums[kMaxChannels];
         std::fill_n(sums, kMaxChannels, 1 << (kColumnShift - 1));
         for (size_t tap = 0; tap < count; ++tap)
-            for (size_t c = 0; c < kMaxChannels; ++c) sums[c] += weights[tap / 2 * 16 + tap % 2] * pixel[tap * channels + c];
+            for (size_t c = 0; c < kMaxChannels; ++c)
+                sums[c] += weights[tap / 2 * 16 + tap % 2] * pixel[tap * channels + c];
         for (size_t c = 0; c < kMaxChannels; ++c) out[c] = std::clamp(sums[c] >> kColumnShift, 0, 255);
     }
 }
@@ -148,14 +150,16 @@ AVX2 void sum_columns(Avx2, const int16_t* row, const ColumnTaps& taps, uint8_t*
     const __m128i close_gaps = _mm_loadu_si128(reinterpret_cast<const __m128i*>(closing));
 
     const int16_t* weights = taps.weights.data();
-    for (const size_t *start = taps.starts.data(), *end = start + taps.starts.size(); start < end; out += 4 * channels) {
+    for (const size_t *start = taps.starts.data(), *end = start + taps.starts.size(); start < end;
+         out += 4 * channels) {
         __m256i sums[2];
         for (__m256i& sum : sums) {
             const int16_t *const first = row + *start++, *const second = row + *start++;
             sum = _mm256_set1_epi32(1 << (kColumnShift - 1));
             for (size_t tap = 0; tap < count; tap += 2, weights += 16) {
                 const __m256i levels = load_halves(first + tap * channels, second + tap * channels);
-                sum = _mm256_add_epi32(sum, _mm256_madd_epi16(_mm256_shuffle_epi8(levels, pair_levels), load_vector(weights)));
+                sum = _mm256_add_epi32(
+                    sum, _mm256_madd_epi16(_mm256_shuffle_epi8(levels, pair_levels), load_vector(weights)));
             }
             sum = _mm256_srai_epi32(sum, kColumnShift);
         }
@@ -220,7 +224,7 @@ void resize_filtered(const Resizing& job, Filter filter, bool antialias) {
     if (job.from.is_16_bit) return resize_16_bit(job, rows, columns);
     const std::vector<int16_t> row_weights = rows.fixed_point();
     const ColumnTaps column_taps(columns, job.channels);
-    with_best_instructions([&](auto instructions) INLINE { resize_8_bit(instructions, job, rows, row_weights, column_taps); });
+    with_best_instructions([&](auto best) INLINE { resize_8_bit(best, job, rows, row_weights, column_taps); });
 }
 
 }  // namespace ingest::image

@@ -22,7 +22,8 @@ void pick_pixels(const Resizing& job) {
         const Level* const row = job.from.row<Level>(nearest(job.from.rows, y, job.to.height));
         Level* next = picked.data();
         if (!is_in_order)
-            for (const size_t column : columns) std::memcpy(next, row + column, sizeof(Level[kChannels])), next += kChannels;
+            for (const size_t column : columns)
+                std::memcpy(next, row + column, sizeof(Level[kChannels])), next += kChannels;
         job.writer.write(y, is_in_order ? row : picked.data());
     }
 }
@@ -36,7 +37,9 @@ void pick_pixels(const Resizing& job) {
 
 }  // namespace
 
-void resize_nearest(const Resizing& job) { job.from.is_16_bit ? pick_pixels<uint16_t>(job) : pick_pixels<uint8_t>(job); }
+void resize_nearest(const Resizing& job) {
+    job.from.is_16_bit ? pick_pixels<uint16_t>(job) : pick_pixels<uint8_t>(job);
+}
 
 void render(const Recipe& recipe, const Region& region, bool mirrored, RowWriter& writer, uint8_t* out) {
     const Sides box{region.rows.length, region.columns.length};

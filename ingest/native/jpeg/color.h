@@ -89,7 +89,8 @@ AVX2 inline void convert_row(Avx2, const uint8_t* lumas, const uint8_t* blues, c
                        _mm256_sub_epi16(_mm256_unpacklo_epi8(red, zero), centre), low);
         convert_pixels(_mm256_unpackhi_epi8(luma, zero), _mm256_sub_epi16(_mm256_unpackhi_epi8(blue, zero), centre),
                        _mm256_sub_epi16(_mm256_unpackhi_epi8(red, zero), centre), high);
-        for (size_t channel = 0; channel < 3; ++channel) colours[channel] = _mm256_packus_epi16(low[channel], high[channel]);
+        for (size_t channel = 0; channel < 3; ++channel)
+            colours[channel] = _mm256_packus_epi16(low[channel], high[channel]);
         for (size_t third = 0; third < 3; ++third) {
             __m256i bytes = zero;
             for (size_t channel = 0; channel < 3; ++channel)
@@ -104,7 +105,8 @@ AVX2 inline void convert_row(Avx2, const uint8_t* lumas, const uint8_t* blues, c
 template <size_t kChannels>
 INLINE inline void spread_grey(const uint8_t* __restrict lumas, uint8_t* __restrict out, size_t count) {
     for (size_t i = 0, stop = in_whole_groups(count); i < stop; ++i)
-        for (size_t channel = 0; channel < kChannels; ++channel) out[i * kChannels + channel] = channel < 3 ? lumas[i] : 255;
+        for (size_t channel = 0; channel < kChannels; ++channel)
+            out[i * kChannels + channel] = channel < 3 ? lumas[i] : 255;
 }
 
 }  // namespace ingest::jpeg

@@ -64,7 +64,8 @@ private:
         }
         is_narrow_ = plane_count_ > 1 && planes_[1].mcu_width < planes_[0].mcu_width;
         is_short_ = plane_count_ > 1 && planes_[1].mcu_height < planes_[0].mcu_height;
-        half_height_ = divided_up(header_.height, 2 * part_.shrink), half_width_ = divided_up(header_.width, 2 * part_.shrink);
+        half_height_ = divided_up(header_.height, 2 * part_.shrink);
+        half_width_ = divided_up(header_.width, 2 * part_.shrink);
         interpolates_ = half_width_ > 2 && part_.shrink < 8;  // Otherwise libjpeg repeats each sample.
     }
 
@@ -74,7 +75,8 @@ private:
         first_row_ = (part_.top - std::min<size_t>(part_.top, is_short_)) / luma.mcu_height;
         stop_row_ = std::min(divided_up(part_.top + part_.height + is_short_, luma.mcu_height), mcus_down_);
         first_column_ = (part_.left - std::min<size_t>(part_.left, is_narrow_)) / luma.mcu_width;
-        column_count_ = std::min(divided_up(part_.left + part_.width + is_narrow_, luma.mcu_width), mcus_across_) - first_column_;
+        column_count_ =
+            std::min(divided_up(part_.left + part_.width + is_narrow_, luma.mcu_width), mcus_across_) - first_column_;
         const size_t room = column_count_ * luma.mcu_width + 4 * kGroup;
         blended_.resize(room / 2);
         for (auto& row : widened_) row.resize(room / 2);
@@ -85,7 +87,8 @@ private:
         plane.row_bytes = (column_count_ + 1) * plane.mcu_width + kGroup;
         plane.levels = Buffer::of_size(2 * plane.mcu_height * plane.row_bytes);
         for (size_t position = 0; position < 64; ++position)
-            plane.factors.values[kPlaces[position]] = plane.factors.values[kPlaces[position] + 8] = component.factors[position];
+            plane.factors.values[kPlaces[position]] = plane.factors.values[kPlaces[position] + 8] =
+                component.factors[position];
     }
 
     // `mcu` is 0 or 1. The blocks of a component that is not wanted are read too, but never transformed.
@@ -102,7 +105,8 @@ private:
         const size_t side = plane.block_side;
         for (size_t row = 0; row < header_.components[index].down; ++row)
             for (size_t pair = 0; pair < header_.components[index].across; ++pair) {
-                uint8_t* const out = plane.row(mcu_row * plane.mcu_height + row * side) + mcu_column * plane.mcu_width + pair * 2 * side;
+                uint8_t* const out =
+                    plane.row(mcu_row * plane.mcu_height + row * side) + mcu_column * plane.mcu_width + pair * 2 * side;
                 BlockPair& blocks = plane.blocks[row][pair];
                 if (side == 8) inverse_dct<8>(instructions, blocks, plane.factors, out, plane.row_bytes);
                 else if (side == 4) inverse_dct<4>(instructions, blocks, plane.factors, out, plane.row_bytes);
@@ -111,12 +115,17 @@ private:
             }
     }
 
+    // Each row of colour serves two rows of pixels. The upper one leans to the row above, and the lower one below.
+    size_t next_nearest_row(size_t y) const {
+        return y % 2 ? std::min(y / 2 + 1, half_height_ - 1) : std::max<size_t>(y / 2, 1) - 1;
+    }
+
     // A colour component's level at each pixel of row `y`, from the first decoded column on.
     INLINE const uint8_t* colour_row(size_t index, size_t y) {
         const Plane& plane = planes_[index];
         if (!is_narrow_) return plane.row(y);
         const size_t near = is_short_ ? y / 2 : y;
-        const size_t far = !is_short_ || !interpolates_ ? near : y % 2 ? std::min(near + 1, half_height_ - 1) : near - (near > 0);
+        const size_t far = is_short_ && interpolates_ ? next_nearest_row(y) : near;
         const size_t count = std::min(column_count_ * plane.mcu_width, half_width_ - first_column_ * plane.mcu_width);
         uint16_t *const own = blended_.data() + 1, *const pairs = widened_[index - 1].data();
         blend_rows(plane.row(near), plane.row(far), own, count);
@@ -159,8 +168,9 @@ private:
 bool Decoder::decode(const Header& header, const Part& part, size_t channels, uint8_t* out) {
     ComponentTables tables[kMaxComponents];
     for (size_t index = 0; index < header.component_count; ++index) {
-        const Component &own = header.components[index], &before = header.components[index - (index > 0)];
+        const Component &own = header.components[index], &before = header.components[index ? index - 1 : 0];
         HuffmanTable &dc = tables_[2 * index], &ac = tables_[2 * index + 1];
+        // The two colour components usually have the same tables, and one copy takes less of the cache.
         if (index && own.dc_codes.begin == before.dc_codes.begin && own.ac_codes.begin == before.ac_codes.begin)
             tables[index] = tables[index - 1];
         else if (dc.build(own.dc_codes, false) && ac.build(own.ac_codes, true)) tables[index] = {&dc, &ac};

@@ -78,7 +78,8 @@ private:
     }
 
     bool read_quantisation_tables(Bytes body) {
-        for (; body.size() >= 65 && body.begin[0] < kTableSlots; body.begin += 65) factors_[body.begin[0]] = body.begin + 1;
+        for (; body.size() >= 65 && body.begin[0] < kTableSlots; body.begin += 65)
+            factors_[body.begin[0]] = body.begin + 1;
         return body.empty();
     }
 
@@ -86,7 +87,8 @@ private:
         const size_t count = header.component_count;
         if (body.size() != 4 + 2 * count || body.begin[0] != count || (count > 1 && may_be_rgb_)) return false;
         for (size_t index = 0; index < count; ++index) {
-            const size_t id = body.begin[1 + 2 * index], dc = body.begin[2 + 2 * index] >> 4, ac = body.begin[2 + 2 * index] & 15;
+            const size_t id = body.begin[1 + 2 * index], dc = body.begin[2 + 2 * index] >> 4,
+                         ac = body.begin[2 + 2 * index] & 15;
             if (id != id_of(index) || std::max<size_t>({dc, ac, table_of(index)}) >= kTableSlots) return false;
             Component& component = header.components[index];
             component.factors = factors_[table_of(index)];

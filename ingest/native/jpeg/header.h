@@ -1,4 +1,5 @@
-// The header of a JPEG file of the common kind: 8 bits, one Huffman-coded scan, and grey or YCbCr at 4:4:4, 4:2:2 or 4:2:0.
+// The header of a JPEG file of the common kind. Such a file has 8 bits and one Huffman-coded scan, and is grey, or
+// YCbCr at 4:4:4, 4:2:2 or 4:2:0.
 #pragma once
 
 #include <optional>

@@ -51,7 +51,8 @@ bool HuffmanTable::build(Bytes codes, bool is_ac) {
             // Entries that differ only in the bits after the symbol are the same.
             const size_t alike = size_t{1} << std::max(index_bits - length - (*symbol & 15), 0);
             for (; filled < code << (index_bits - length); filled += alike)
-                std::fill_n(entries_ + filled, alike, symbol_of(*symbol, length, filled << (64 - index_bits), index_bits));
+                std::fill_n(entries_ + filled, alike,
+                            symbol_of(*symbol, length, filled << (64 - index_bits), index_bits));
         }
     }
     std::fill(entries_ + filled, entries_ + (1 << index_bits), Symbols{});
@@ -67,7 +68,8 @@ void HuffmanTable::add_second_symbols() {
         const Symbols& first = singles[index];
         if (!first.bits || first.steps >= kBadCode || first.first_value != first.last_value) continue;
         const Symbols& second = singles[(index << first.bits) % kSize];
-        if (!second.bits || second.steps == kBadCode || first.bits + second.bits - second.low_bits > kAcIndexBits) continue;
+        if (!second.bits || second.steps == kBadCode || first.bits + second.bits - second.low_bits > kAcIndexBits)
+            continue;
         Symbols& both = entries_[index];
         both.bits += second.bits, both.steps += second.steps;
         both.low_bits = second.low_bits, both.last_value = second.last_value;

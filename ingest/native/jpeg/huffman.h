@@ -20,7 +20,7 @@ struct Symbols {
     int16_t last_value;
 };
 
-// These steps take any position in a block to 128 or more, and into the range from 64 to 127.
+// Steps that end a block. Only the end code leads to a position of 128 or more, so those from 64 to 127 mean damage.
 constexpr uint8_t kEndOfBlock = 128, kBadCode = 64;
 
 class HuffmanTable {

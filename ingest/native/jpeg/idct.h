@@ -60,7 +60,8 @@ INLINE inline void inverse_dct(Portable, BlockPair& pair, const BlockPair& facto
     int16_t scaled[8][BlockPair::kRow];
     for (size_t row = 0; row < (kSide == 1 ? 1 : 8); ++row)
         for (size_t lane = 0; lane < BlockPair::kRow; ++lane)
-            scaled[row][lane] = pair.values[row * BlockPair::kRow + lane] * factors.values[row * BlockPair::kRow + lane];
+            scaled[row][lane] =
+                pair.values[row * BlockPair::kRow + lane] * factors.values[row * BlockPair::kRow + lane];
     if constexpr (kSide == 1) {
         for (size_t block = 0; block < 2; ++block) out[block] = level_of((scaled[0][8 * block] + 4) >> 3);
     } else {
@@ -75,7 +76,8 @@ INLINE inline void inverse_dct(Portable, BlockPair& pair, const BlockPair& facto
             for (size_t lane = 0; lane < 2 * kSide; ++lane) levels[x][lane] = level_of(columns[x][lane]);
         for (size_t block = 0; block < 2; ++block)
             for (size_t y = 0; y < kSide; ++y)
-                for (size_t x = 0; x < kSide; ++x) out[y * row_bytes + block * kSide + x] = levels[x][block * kSide + y];
+                for (size_t x = 0; x < kSide; ++x)
+                    out[y * row_bytes + block * kSide + x] = levels[x][block * kSide + y];
     }
     pair = {};
 }
@@ -98,11 +100,14 @@ AVX2 INLINE inline void transform_columns(__m256i (&rows)[8]) {
             __m256i products[4];
 #pragma GCC unroll 4
             for (size_t pair = 0; pair < 4; ++pair) {
-                const uint32_t first = kWeights<kSide>[row][kPairs[pair][0]], second = kWeights<kSide>[row][kPairs[pair][1]];
-                products[pair] = _mm256_madd_epi16(pairs[half][pair], _mm256_set1_epi32(second << 16 | (first & 0xFFFF)));
+                const uint32_t first = kWeights<kSide>[row][kPairs[pair][0]],
+                               second = kWeights<kSide>[row][kPairs[pair][1]];
+                products[pair] =
+                    _mm256_madd_epi16(pairs[half][pair], _mm256_set1_epi32(second << 16 | (first & 0xFFFF)));
             }
             const __m256i rounded = _mm256_add_epi32(products[0], _mm256_set1_epi32(1 << (kShift - 1)));
-            const __m256i even = _mm256_add_epi32(rounded, products[1]), odd = _mm256_add_epi32(products[2], products[3]);
+            const __m256i even = _mm256_add_epi32(rounded, products[1]),
+                          odd = _mm256_add_epi32(products[2], products[3]);
             near[half] = _mm256_srai_epi32(_mm256_add_epi32(even, odd), kShift);
             mirrored[half] = _mm256_srai_epi32(_mm256_sub_epi32(even, odd), kShift);
         }
@@ -139,9 +144,11 @@ AVX2 inline void inverse_dct(Avx2, BlockPair& pair, const BlockPair& factors, ui
         transform_columns<kSide, second_shift(kSide)>(rows);
         transpose(rows);
         for (size_t row = 0; row < kSide; row += 2) {
-            const __m256i packed = _mm256_xor_si256(_mm256_packs_epi16(rows[row], rows[row + 1]), _mm256_set1_epi8(-128));
+            const __m256i packed =
+                _mm256_xor_si256(_mm256_packs_epi16(rows[row], rows[row + 1]), _mm256_set1_epi8(-128));
             // Each half of the vector then holds one row of both blocks.
-            const __m256i order = kSide == 8 ? _mm256_setr_epi32(0, 1, 4, 5, 2, 3, 6, 7) : _mm256_setr_epi32(0, 4, 0, 0, 2, 6, 0, 0);
+            const __m256i order =
+                kSide == 8 ? _mm256_setr_epi32(0, 1, 4, 5, 2, 3, 6, 7) : _mm256_setr_epi32(0, 4, 0, 0, 2, 6, 0, 0);
             const __m256i levels = _mm256_permutevar8x32_epi32(packed, order);
             const __m128i upper = _mm256_castsi256_si128(levels), lower = _mm256_extracti128_si256(levels, 1);
             std::memcpy(out + row * row_bytes, &upper, 2 * kSide);

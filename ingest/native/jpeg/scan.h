@@ -49,7 +49,7 @@ public:
         const size_t end = segment_ends_[segment_];
         if (at > 8 * end) throw Irregular{};
         if (++mcu_ < segment_stop_) return;
-        if (at + 8 <= 8 * end) throw Irregular{};
+        if (at + 8 <= 8 * end) throw Irregular{};  // Whole bytes are left over.
         start_segment(segment_ + 1);
     }
 
@@ -81,10 +81,13 @@ private:
         constexpr bool kKeeps = !std::is_null_pointer_v<Place>;
         const uint8_t* const data = data_.data();
         uint64_t window = window_at(data, at);
-        Symbols found;
+        Symbols searched;
         const Symbols* symbols = &tables.dc->look_up<HuffmanTable::kDcIndexBits>(window);
-        if (__builtin_expect(!symbols->bits, false)) symbols = &(found = tables.dc->search(window));
-        if (symbols->steps) throw Irregular{};
+        if (__builtin_expect(!symbols->bits, false)) {
+            searched = tables.dc->search(window);
+            symbols = &searched;
+        }
+        if (symbols->steps == kBadCode) throw Irregular{};
         prediction += last_value(*symbols, window);
         if constexpr (kKeeps) block[0] = prediction;
 
@@ -93,8 +96,13 @@ private:
         do {
             // The look-up uses what is left of the last window, so that it need not wait for the new one to load.
             symbols = &table.look_up<HuffmanTable::kAcIndexBits>(window << bits);
-            window = window_at(data, at += bits);
-            if (__builtin_expect(!(bits = symbols->bits), false)) bits = (symbols = &(found = table.search(window)))->bits;
+            at += bits;
+            window = window_at(data, at);
+            bits = symbols->bits;
+            if (__builtin_expect(!bits, false)) {
+                searched = table.search(window);
+                symbols = &searched, bits = searched.bits;
+            }
             first_position = position + symbols->first_steps;
             position += symbols->steps;
             if constexpr (kKeeps) {
@@ -106,7 +114,8 @@ private:
 
         // A block that ends with its last coefficient has no end code, so a symbol after that is not its own.
         const bool ends_with_first = first_position >= 63;
-        if ((ends_with_first ? first_position : position) / 64 == 1) throw Irregular{};
+        const size_t last_position = ends_with_first ? first_position : position;
+        if (last_position > 63 && last_position < kEndOfBlock) throw Irregular{};
         return at + (ends_with_first ? symbols->first_bits : bits);
     }
 
@@ -115,7 +124,8 @@ private:
     const size_t mcu_count_, interval_;
     Buffer data_;                       // The scan without its markers, and without the zero after each byte 0xFF.
     std::vector<size_t> segment_ends_;  // A segment is what lies between restart markers.
-    size_t segment_ = 0, segment_stop_ = 0, mcu_ = 0, at_ = 0;
+    size_t segment_ = 0, segment_stop_ = 0, mcu_ = 0;
+    size_t at_ = 0;  // The next bit of `data_`.
     std::array<uint16_t, kMaxComponents> predictions_{};  // Each DC value is stored as a difference from the last.
 };
 
