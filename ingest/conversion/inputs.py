@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ingest import advice
 from ingest.conversion.manifest import Manifest, decode_schema
 from ingest.conversion.options import OutputOptions
 from ingest.conversion.recipe import Recipe
@@ -18,7 +19,7 @@ from ingest.formats.tfrecord.examples import Examples
 from ingest.formats.tfrecord.framing import Records
 from ingest.schema.decoded import Image
 from ingest.schema.features import Feature
-from ingest.schema.schema import Schema
+from ingest.schema.schema import Schema, some_names
 from ingest.schema.stored import stored_schema
 from ingest.sources.error_policy import ErrorPolicy
 from ingest.sources.files import FileSource
@@ -35,6 +36,19 @@ class Input:
     def files(self) -> list[list[Any]]:
         """The files as the manifest lists them."""
         return [[file.url, file.size, file.version] for file in self.source.files]
+
+    def format_difference(self, earlier: Manifest) -> str:
+        """How an earlier job read its files, in words, or "" if it read them as they would be read now."""
+        before, now = (each.get("partitions", []) for each in (earlier.format, self.format_options))
+        if before != now:
+            reason = (
+                f"its columns from the files' paths were {some_names(before)}, and are now {some_names(now)}. Only "
+            )
+            reason += "folders below the given one count, so name one day as in 'events/day=2024-01-31*'; and see "
+            return reason + advice.argument("partitions")
+        if (earlier.format, earlier.block_bytes) != (self.format_options, self.source.reader.block_bytes):
+            return "it read the files with another format or other options"
+        return ""
 
     @property
     def format_options(self) -> Any:

@@ -8,7 +8,7 @@ import time
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal, overload
 
 from ingest import advice, storage
 from ingest.arguments import true_or_false
@@ -34,10 +34,21 @@ from ingest.storage.output_names import CONVERTED_PART
 from ingest.streams.stream import Stream
 from ingest.writing.partitions import folder_name
 
+_Source = storage.Uri | Stream
+_Dest = str | os.PathLike[str]
 
-def convert(
-    src: storage.Uri | Stream,
-    dest: str | os.PathLike[str],
+
+@overload
+def convert(src: _Source, dest: _Dest, schema: Any = None, *, dry_run: Literal[True], **options: Any) -> DryRun: ...
+
+
+@overload
+def convert(src: _Source, dest: _Dest, schema: Any = None, **options: Any) -> ConversionSummary: ...
+
+
+def convert(  # type: ignore[misc]
+    src: _Source,
+    dest: _Dest,
     schema: Any = None,
     *,
     format: Any = None,
@@ -62,7 +73,7 @@ def convert(
     round_floats: bool = False,
     function_version: str | None = None,
     dry_run: bool = False,
-) -> Any:
+) -> ConversionSummary | DryRun:
     """Convert files to a folder of parts, whose names keep the input's order. `_SUCCESS` is written last.
 
     After any failure or kill, the same call does only what is missing. It returns a `ConversionSummary`. The arguments
@@ -111,7 +122,7 @@ def convert(
     with contextlib.ExitStack() as stack:
         stack.callback(pool.close)
         get_engine = functools.cache(lambda: stack.enter_context(pool.session(recorder)))
-        planner = Planner(input, options, policy, output, get_engine, overwrite, append, dry_run)
+        planner = Planner(input, options, policy, output, get_engine, overwrite, append, dry_run, storage_options)
         plan = planner.plan()
         ledger = Ledger(plan.manifest, plan.finished_steps)
         _warn_of_lost_archives(plan)

@@ -1,5 +1,6 @@
 """Deciding what a run will do: start a job, go on with one, add files to one, or refuse. Nothing here writes."""
 
+import contextlib
 import functools
 import posixpath
 import warnings
@@ -19,9 +20,9 @@ from ingest.conversion.output import Output
 from ingest.decode.decoder import Decoder
 from ingest.decode.in_steps import decode_in_steps
 from ingest.engine.protocol import EngineFactory
-from ingest.errors import DataError, IngestWarning, SchemaError, UsageError, printable
+from ingest.errors import DataError, IngestWarning, NotFoundError, SchemaError, UsageError, printable
 from ingest.formats.rows import Rows
-from ingest.progress import Progress
+from ingest.progress import Progress, counted
 from ingest.schema.schema import some_names
 from ingest.sources.error_policy import ErrorPolicy
 from ingest.sources.scan import stored_bytes, sweep_files
@@ -72,6 +73,7 @@ class Planner:
     overwrite: bool
     append: bool
     is_dry_run: bool
+    storage_options: storage.Options | None
 
     def plan(self) -> Plan:
         earlier, reason = self.output.manifest, f"its {MANIFEST} is damaged"
@@ -142,8 +144,8 @@ class Planner:
 
     def _other_settings(self, earlier: Manifest) -> str:
         input, source = self.input, self.input.source
-        if (earlier.format, earlier.block_bytes) != (input.format_options, source.reader.block_bytes):
-            return "it read the files with another format or other options"
+        if reason := input.format_difference(earlier):
+            return reason
         for name, before in asdict(earlier.options).items():
             if before != getattr(self.options, name):
                 return "it had another " + advice.argument(name) + f" ({before or 'none'})"
@@ -191,7 +193,10 @@ class Planner:
     # Appending
 
     def _appended(self, earlier: Manifest, steps: Steps) -> Plan:
+        if earlier.schema_is_inferred and not earlier.read_schema and earlier.files != self.input.files:
+            return self._new()  # The first files had no rows, so the job has no columns to keep to.
         if self._is_blocked_by_a_file(earlier, steps):
+            self._check_may_give_up(earlier)
             if not (count := earlier.finished_groups):
                 return self._new()
             # The unfinished append starts over, so that a file which was repaired or removed no longer stops it.
@@ -227,6 +232,23 @@ class Planner:
             if not ledger.is_done(group) or not any(each.source_rows for each in ledger.steps[group])
             for number in earlier.groups[group].file_numbers
         )
+
+    def _check_may_give_up(self, earlier: Manifest) -> None:
+        """The files of an unfinished run may be dropped if they are gone, but not because today's source omits them."""
+        listed, first = {each[0] for each in self.input.files}, earlier.groups[earlier.finished_groups].first_file
+        omitted = [url for url, _, _ in earlier.files[first:] if url not in listed]
+        for url in omitted:
+            with contextlib.suppress(NotFoundError):
+                storage.list_files(url, self.storage_options)
+                raise UsageError(
+                    f"the last run in {self.output.url} did not finish, and this source lacks its file "
+                    f"{printable(url)}. Run it again with that file first"
+                )
+        if omitted:
+            message = f"The last run did not finish, and {counted(len(omitted), 'file')} of it can no longer be found, "
+            warnings.warn(
+                f"{message}such as {printable(omitted[0])}; their rows are left out", IngestWarning, stacklevel=6
+            )
 
     def _check_sources_of_lost_parts(self, earlier: Manifest, steps: Steps, files: list[storage.File | None]) -> None:
         for group in Ledger(earlier, steps).unfinished_groups():

@@ -27,6 +27,8 @@ from ingest.sources.files import FileSource
 from ingest.sources.parquet.source import ParquetSource
 from ingest.sources.records import RecordSource
 
+_READ_WHOLE_UP_TO = 3 << 20
+_MAX_PIECES = 2
 _SAFE_DIGITS = 15
 _MAX_CELLS_CHECKED = 1000
 
@@ -118,6 +120,12 @@ def _sample(engine: Engine, source: FileSource) -> tuple[list[Rows], int]:
     if isinstance(source, ParquetSource):
         return [rows for rows, _ in source.sample()], source.known_blocks.total_rows
     assert isinstance(source, RecordSource)
+    if source.stored_bytes <= _READ_WHOLE_UP_TO:
+        pieces = each_piece(reader := source.reader.for_new_pass(), list(map(Extent, source.files)))
+        whole = [rows for rows, _ in itertools.islice(pieces, _MAX_PIECES + 1)]
+        reader.end_pass()
+        if len(whole) <= _MAX_PIECES:
+            return whole, sum(map(len, whole))
     parts = take_sample(engine, source)
     return [source.reader.rows([part.piece for part in parts])], estimate_rows(source, parts)
 

@@ -114,11 +114,8 @@ def verify(
         input = replace(input, transforms=Transforms.from_description(manifest.transforms))
     if reason := input.transforms.difference_from(manifest.transforms):
         raise UsageError(f"{output.url} was converted from another stream: {reason}")
-    if (manifest.format, manifest.block_bytes) != (input.format_options, input.source.reader.block_bytes):
-        raise UsageError(
-            f"{output.url} was converted from another format, or with other options for it. Pass the same source and "
-            "options as to the conversion"
-        )
+    if reason := input.format_difference(manifest):
+        raise UsageError(f"Pass the same source and options as to the conversion in {output.url}: " + reason)
     with contextlib.closing(pool), pool.session(Recorder()) as session:
         return _Verifier(output, manifest, input).verdict(session)
 

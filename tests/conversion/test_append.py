@@ -118,12 +118,35 @@ def test_a_bad_file_stops_an_append_only_until_it_is_repaired(source, dest, repa
     assert not (dest / "_SUCCESS").exists()
     if repair == "remove":
         last.unlink()
+        with pytest.warns(ingest.IngestWarning, match="events-1; their rows are left out"):
+            ingest.convert(source, dest, append=True)
     else:
+        with pytest.raises(ingest.UsageError, match="did not finish"):
+            ingest.convert(write(source.parent / "tomorrow", [event(1)]), dest, append=True)
         last.write_bytes(good)
-    ingest.convert(source, dest, append=True)
+        ingest.convert(source, dest, append=True)
     assert ids_in(dest) == (wanted[:90] if repair == "remove" else wanted)
     assert before.items() <= stamps(dest).items()
     assert ingest.verify(dest, source)
+
+
+def test_a_first_day_with_no_rows_does_not_fix_an_inferred_schema(source, dest):
+    write(source / "empty", [])
+    ingest.convert(source, dest, append=True)
+    wanted = write_day(source, 1)
+    ingest.convert(source, dest, append=True)
+    assert ids_in(dest) == wanted
+
+
+def test_one_day_of_folders_that_name_a_column(source, dest):
+    options = {"append": True, "partitions": True, "partition_by": "day"}
+    for day in (1, 2):
+        write(source / f"day={day}" / "events", [event(day)])
+        ingest.convert(source / f"day={day}*", dest, **options)
+    assert read(dest, "day")["day"].to_pylist() == ["1", "2"]
+    assert ingest.verify(dest, source / "day=2*").rows == 1
+    with pytest.raises(ingest.UsageError, match="folders below the given one"):
+        ingest.verify(dest, source / "day=2")
 
 
 def test_max_errors_counts_only_this_appends_records(source, dest):
