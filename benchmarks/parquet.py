@@ -189,34 +189,34 @@ def on_s3(measure):
 
 
 def requests(data, peers_python):
-    """Two files of each workload with a quarter of the default buffer, which cuts them as it would all eight."""
+    """One file of each workload with an eighth of the default buffer, which cuts it as that would cut all eight."""
     import ingest
 
     def measure(s3, cost, scratch):
-        print("| Workload | Written | Read | Requests per GB | Bytes fetched, over the files' |\n|---|---|---|--:|--:|")
+        print("| Workload | Written | Read | Requests per GB | Bytes, over the file's |\n|---|---|---|--:|--:|")
         for workload in ROWS:
-            for written in ("by pyarrow", "with a page index", "by ingest"):
-                size, name = 0, f"{workload}-{written.split()[-1]}"
-                for number, path in enumerate(files_of(data, workload)[:2]):
-                    if written == "by ingest":
-                        ingest.stream(path, index=scratch).to_parquet(path := f"{scratch}/{name}{number}.parquet")
-                    elif written != "by pyarrow":
-                        pq.write_table(pq.read_table(path), path := f"{scratch}/indexed", write_page_index=True)
-                    s3.put(f"{name}/{number}.parquet", Path(path).read_bytes())
-                    size += os.path.getsize(path)
+            paths = {"by pyarrow": files_of(data, workload)[0]}
+            paths |= {
+                "with a page index": f"{scratch}/{workload}-indexed",
+                "by ingest": f"{scratch}/{workload}.parquet",
+            }
+            pq.write_table(pq.read_table(paths["by pyarrow"]), paths["with a page index"], write_page_index=True)
+            ingest.stream(paths["by pyarrow"], index=scratch).to_parquet(paths["by ingest"])
+            for number, (written, path) in enumerate(paths.items()):
+                s3.put(name := f"{workload}-{number}.parquet", Path(path).read_bytes())
                 rows = ingest.stream(s3.url(name), engine="local", storage_options=s3.options, index=scratch)
-                shuffled = rows.shuffle(buffer="64MiB")
-                passes = {"shuffled, first": shuffled.epoch(0), "shuffled, again": shuffled.epoch(1)}
+                passes = {"shuffled": rows.shuffle(buffer="32MiB")}
                 if written == "by pyarrow":
-                    passes |= {"file order": rows} | (
-                        {"2 of 40 columns": rows.select("dense_0", "id_5")} if workload == "table" else {}
-                    )
-                for title, batches in passes.items():
+                    passes |= {"shuffled, pages known": rows.shuffle(buffer="32MiB"), "file order": rows}
+                    passes |= {"2 of 40 columns": rows.select("dense_0", "id_5")} if workload == "table" else {}
+                for title, stream in passes.items():
                     cost()
-                    assert sum(batch.num_rows for batch in batches) == ROWS[workload] // 4
-                    count, fetched = cost()
+                    assert (
+                        len(stream.to_table()) == ROWS[workload] // SHARDS
+                    )  # A loop would read on into the next epoch.
+                    (count, fetched), size = cost(), os.path.getsize(path)
                     print(
-                        f"| {workload} | {written} | {title} | {count / size * 1e9:,.0f} | {fetched / size:.3f} |",
+                        f"| {workload} | {written} | {title} | {count / size * 1e9:,.0f} | {fetched / size:.2f} |",
                         flush=True,
                     )
 

@@ -16,7 +16,7 @@ from ingest.writing.target import Target
 
 ROW_GROUP_BYTES = 32 << 20
 _MAX_BATCHES_IN_ROW_GROUP = 1 << 14
-_PAGE_BYTES = 16 << 10
+_PAGE_BYTES = 128 << 10  # A shuffle from an object store makes a request for each page.
 _DICTIONARY_BYTES = 128 << 10
 _BUFFER_BYTES = 256 << 10
 _SAMPLED_VALUES = 2048

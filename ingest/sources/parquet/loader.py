@@ -19,10 +19,10 @@ from ingest.sources.parquet.catalog import Catalog
 from ingest.sources.source import Load, Loader
 
 _MOST_GROUPS_IN_LOAD = 64
-# Of one row group, a load decodes at most this much in all, and this much of any one column. Decoding a column takes
+# Of one row group, at most this much is decoded at once, and this much of any one column. Decoding a column takes
 # a few times its size for a moment.
 _MOST_BYTES_OF_GROUP = 48 << 20
-_MOST_BYTES_OF_COLUMN = 16 << 20
+_MOST_BYTES_OF_COLUMN = 5 << 20
 # In file order, a row group is loaded whole if it takes no more than this many tasks may. Common writers' groups do.
 _TASKS_IN_WHOLE_GROUP = 2.25
 
