@@ -14,7 +14,7 @@ from ingest.conversion.recipe import Recipe
 from ingest.conversion.transforms import Transforms
 from ingest.decode.decoder import Decoder
 from ingest.engine.protocol import EngineFactory
-from ingest.formats.parquet.converted import with_applied_features
+from ingest.formats.parquet.applied_features import with_applied_features
 from ingest.formats.tfrecord.examples import Examples
 from ingest.formats.tfrecord.framing import Records
 from ingest.schema.decoded import Image

@@ -16,7 +16,7 @@ from ingest.elements.packs import Packing
 from ingest.elements.padding import Padding
 from ingest.elements.uniform import with_schema
 from ingest.errors import IngestWarning, StateError, UsageError, UsageTypeError
-from ingest.formats.parquet.converted import with_applied_features
+from ingest.formats.parquet.applied_features import with_applied_features
 from ingest.nodes.batch import Batched, Padded
 from ingest.nodes.concatenate import Concatenation
 from ingest.nodes.expand import FlatMapped, Unbatched

@@ -62,7 +62,7 @@ def test_the_suggested_schema_can_be_pasted(cli, tmp_path):
 
 
 def test_convert_refuses_a_destination_that_its_source_would_read(cli, folder):
-    assert "lies within the Parquet source" in cli("convert", folder, folder / "out").error
+    assert "lies within the source" in cli("convert", folder, folder / "out").error
     assert not (folder / "out").exists()
 
 

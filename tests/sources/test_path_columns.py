@@ -66,8 +66,8 @@ def test_hive_folders_give_their_partition_columns(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:4 compressed")
-def test_partitions_and_origin_follow_their_rows(opened, kind, engine):
-    stream = opened(partitions=True, origin=True, engine=engine, workers=2)
+def test_partitions_and_origin_follow_their_rows(opened, kind):
+    stream = opened(partitions=True, origin=True)
     assert list(stream.schema)[1:] == ["day", "zip", "origin_file", "origin_offset"]
     for table in (stream.to_table(), stream.shuffle(buffer="300B").to_table()):
         assert sorted(map(id_of, table.to_pylist())) == list(range(4 * ROWS))
@@ -78,6 +78,14 @@ def test_partitions_and_origin_follow_their_rows(opened, kind, engine):
             else:
                 with (gzip.open if kind == "gzip" else open)(row["origin_file"], "rb") as file:
                     assert file.read()[row["origin_offset"] :].startswith(encoded(kind, id_of(row)))
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"], indirect=True)
+def test_engines_give_the_same_path_columns(opened, engine):
+    def table(**options):
+        return opened(partitions=True, origin=True, **options).shuffle(buffer="1KiB").to_table()
+
+    assert table(engine=engine, workers=2) == table(engine="local", workers=1)
 
 
 @pytest.mark.filterwarnings("ignore:4 compressed")

@@ -1,4 +1,4 @@
-"""From spans of rows to the columns of a schema's stored features."""
+"""From ranges of rows to the columns of a schema's stored features."""
 
 from typing import NamedTuple
 
@@ -22,10 +22,10 @@ from ingest.schema.arrays import TOO_LARGE, record_batch
 from ingest.schema.dtypes import TEXT_OR_INTEGER
 from ingest.schema.schema import Schema
 
-_SPANS_AT_ONCE = 8
+_PARTS_AT_ONCE = 8
 
 
-class _Part(NamedTuple):
+class _Decoded(NamedTuple):
     batch: pa.RecordBatch
     faults: list[tuple[NDArray[np.int64], BadRow]]
     """The rows that are bad in each way."""
@@ -67,32 +67,32 @@ class ParquetParser:
         """Read and decode a piece, unless this parser has done so already."""
         if piece.parsed is not None and piece.parsed.parser == self._name:
             return piece.parsed
-        spans, parts = piece.spans, list[_Part]()
-        for start in range(0, len(spans), _SPANS_AT_ONCE):
-            some = spans[start : start + _SPANS_AT_ONCE]
-            parts += map(self._read, some) if some[0].file.store.is_local else storage.concurrently(self._read, some)
+        parts, decoded = piece.parts, list[_Decoded]()
+        for start in range(0, len(parts), _PARTS_AT_ONCE):
+            some = parts[start : start + _PARTS_AT_ONCE]
+            decoded += map(self._read, some) if some[0].file.store.is_local else storage.concurrently(self._read, some)
         bad_rows, faults, first = list[BadRow](), None, 0
-        for part in parts:
-            for rows, bad_row in reversed(part.faults):
+        for each in decoded:
+            for rows, bad_row in reversed(each.faults):
                 faults = np.full(piece.rows, -1, np.int32) if faults is None else faults
                 faults[first + rows] = len(bad_rows)
                 bad_rows.append(bad_row)
-            first += part.batch.num_rows
-        batches = [part.batch for part in parts] or [self._nulls(0)]
+            first += each.batch.num_rows
+        batches = [each.batch for each in decoded] or [self._nulls(0)]
         batch = batches[0] if len(batches) == 1 or not self._features else pa.concat_batches(batches)
         columns = self._gatherer.for_shuffle(batch) if is_shuffled else PieceColumns(batch)
         piece.parsed = Parsed(self._name, columns, faults, bad_rows)
         return piece.parsed
 
-    def _read(self, span: RowRanges) -> _Part:
-        if span.damage is not None:
-            return _Part(self._nulls(1), [])
-        footer = read_footer(span.file)
-        found, damage = read_rows(span.file, footer, span.group, span.rows, self.columns, self._store)
-        faults = [(_indexes(span, each), BadRow(each.reason, each.column, CorruptRecordError)) for each in damage]
-        intact = np.delete(np.arange(span.size), np.concatenate([rows for rows, _ in faults])) if damage else None
-        if not (count := span.size if intact is None else len(intact)):
-            return _Part(self._nulls(span.size), faults)
+    def _read(self, part: RowRanges) -> _Decoded:
+        if part.damage is not None:
+            return _Decoded(self._nulls(1), [])
+        footer = read_footer(part.file)
+        found, damage = read_rows(part.file, footer, part.group, part.rows, self.columns, self._store)
+        faults = [(_indexes(part, each), BadRow(each.reason, each.column, CorruptRecordError)) for each in damage]
+        intact = np.delete(np.arange(part.size), np.concatenate([rows for rows, _ in faults])) if damage else None
+        if not (count := part.size if intact is None else len(intact)):
+            return _Decoded(self._nulls(part.size), faults)
         columns = []
         for key, feature in self._features:
             stored = footer.schema.columns[key].field.type if key in found else pa.null()
@@ -104,24 +104,24 @@ class ParquetParser:
                 reason: str = f"it holds {stored}, which cannot be read as " + advice.given_feature(feature)
                 if getattr(feature, "dtype", None) == TEXT_OR_INTEGER:
                     reason = f"it holds {stored}, and Hashed and Lookup take text or whole numbers"
-                raise SchemaError(reason, file=span.file.url, feature=key) from None
+                raise SchemaError(reason, file=part.file.url, feature=key) from None
             except pa.ArrowCapacityError:
-                raise SchemaError(f"it {TOO_LARGE}", file=span.file.url, feature=key) from None
+                raise SchemaError(f"it {TOO_LARGE}", file=part.file.url, feature=key) from None
             columns.append(column)
             faults += [(np.flatnonzero(r) if intact is None else intact[r], BadRow(why, key)) for r, why in bad_values]
         batch = record_batch(columns, self._plain, count)
         if intact is not None:
             # Bad rows keep their places, so that they do not move the rows after them.
-            indexes = np.zeros(span.size, np.int64)
+            indexes = np.zeros(part.size, np.int64)
             indexes[intact] = np.arange(count)
             batch = batch.take(indexes)
-        return _Part(batch, faults)
+        return _Decoded(batch, faults)
 
     def _nulls(self, count: int) -> pa.RecordBatch:
         return record_batch([pa.nulls(count, kind) for kind in self._plain.types], self._plain, count)
 
 
-def _indexes(span: RowRanges, damage: Damage) -> NDArray[np.int64]:
-    """The numbers of damaged rows among those of the span."""
-    before = sum(len(range(rows.start, min(rows.stop, damage.rows.start))) for rows in span.rows)
+def _indexes(part: RowRanges, damage: Damage) -> NDArray[np.int64]:
+    """The numbers of damaged rows among those of the part."""
+    before = sum(len(range(rows.start, min(rows.stop, damage.rows.start))) for rows in part.rows)
     return before + np.arange(len(damage.rows))

@@ -48,7 +48,7 @@ class Parsed:
 class ParquetPiece:
     """A stream's load parses it at once. Elsewhere that is left to its first use, when the columns are known."""
 
-    spans: list[RowRanges]
+    parts: list[RowRanges]
     size: int
     """About how many bytes all its columns take."""
     parsed: Parsed | None = None
@@ -56,8 +56,8 @@ class ParquetPiece:
     has_damaged_file: bool = field(init=False)
 
     def __post_init__(self) -> None:
-        self.rows = sum(span.size for span in self.spans)
-        self.has_damaged_file = any(span.damage is not None for span in self.spans)
+        self.rows = sum(part.size for part in self.parts)
+        self.has_damaged_file = any(part.damage is not None for part in self.parts)
 
 
 class ParquetRows:
@@ -82,9 +82,9 @@ class ParquetRows:
         """The rows that stand for files with no footer. A damaged page matters only if it is read, to the parser."""
         if not any(piece.has_damaged_file for piece in self.pieces):
             return {}
-        spans = [span for piece in self.pieces for span in piece.spans]
-        firsts = itertools.accumulate((span.size for span in spans), initial=0)
-        reasons = {first: span.damage for first, span in zip(firsts, spans, strict=False) if span.damage is not None}
+        parts = [part for piece in self.pieces for part in piece.parts]
+        firsts = itertools.accumulate((part.size for part in parts), initial=0)
+        reasons = {first: part.damage for first, part in zip(firsts, parts, strict=False) if part.damage is not None}
         return {row: reasons[self._picks[row]] for row in np.flatnonzero(np.isin(self._picks, list(reasons))).tolist()}
 
     @functools.cached_property
@@ -96,11 +96,11 @@ class ParquetRows:
         return owners, self._picks - self._firsts[owners]
 
     def places(self) -> tuple[list[str], NDArray[np.int64], NDArray[np.int64]]:
-        runs = [(span, rows) for piece in self.pieces for span in piece.spans for rows in span.rows]
+        runs = [(part, rows) for piece in self.pieces for part in piece.parts for rows in part.rows]
         firsts = np.cumsum([0, *(len(rows) for _, rows in runs)])
-        shifts = np.array([span.first_row + rows.start for span, rows in runs], np.int64) - firsts[:-1]
+        shifts = np.array([part.first_row + rows.start for part, rows in runs], np.int64) - firsts[:-1]
         owners = np.searchsorted(firsts, self._picks, "right") - 1
-        return [span.file.url for span, _ in runs], owners, self._picks + shifts[owners]
+        return [part.file.url for part, _ in runs], owners, self._picks + shifts[owners]
 
     def locate(self, rows: Sequence[int]) -> dict[int, tuple[str, int, int | None]]:
         if not rows:

@@ -29,12 +29,12 @@ _MOST_RUNS_IN_PIECE = 64
 
 
 class _Run(NamedTuple):
-    span: RowRanges
+    part: RowRanges
     size: int
 
     @property
     def first_row(self) -> int:
-        return self.span.first_row + self.span.rows[0].start
+        return self.part.first_row + self.part.rows[0].start
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class ParquetReader(ExtentReader):
             extent = rest.pop(0)
             file, (runs, head) = extent.file, self._runs(extent.file)
             places, first_rows = _places(file, runs), [run.first_row for run in runs]
-            first_rows.append(first_rows[-1] + runs[-1].span.size if runs else 0)
+            first_rows.append(first_rows[-1] + runs[-1].part.size if runs else 0)
             first = at = bisect.bisect_left(
                 *(places, extent.start) if extent.first is None else (first_rows, extent.first)
             )
@@ -77,7 +77,7 @@ class ParquetReader(ExtentReader):
             tallies.append(tally)
             if at < end:
                 rest.insert(0, replace(extent, start=stop, first=first_rows[at]))
-        piece = ParquetPiece([run.span for run in taken], sum(run.size for run in taken))
+        piece = ParquetPiece([run.part for run in taken], sum(run.size for run in taken))
         return KeptOnWorker(piece, Report(tallies, rest))
 
     def _runs(self, file: storage.File) -> tuple[list[_Run], Head]:

@@ -6,8 +6,8 @@ from ingest import storage
 from ingest.engine.pipeline import Submitted, in_order
 from ingest.engine.protocol import EngineFactory
 from ingest.errors import CorruptRecordError, SchemaError
+from ingest.formats.parquet.applied_features import applied_features, left_to_apply
 from ingest.formats.parquet.arrow_types import unify
-from ingest.formats.parquet.converted import applied_features, left_to_apply
 from ingest.formats.parquet.footer import read_footer
 from ingest.formats.parquet.format import Parquet
 from ingest.formats.parquet.page_tables import page_tables

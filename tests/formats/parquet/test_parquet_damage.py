@@ -13,7 +13,7 @@ import ingest
 from ingest import CorruptRecordError, DataError, UsageError
 
 ROWS = {"id": list(range(200)), "pair": [{"a": n, "b": [str(n)] * (n % 3 + 1)} for n in range(200)]}
-PAGED = {"max_rows_per_page": 20, "write_page_checksum": True, "use_dictionary": False}
+PAGED = {"max_rows_per_page": 20, "write_page_checksum": True, "use_dictionary": False, "data_page_version": "2.0"}
 
 
 def damaged(path, offset):
