@@ -12,7 +12,7 @@ from ingest.elements.to_arrow import batch_of_element
 from ingest.elements.to_numpy import batch_element, is_one_row
 from ingest.errors import UsageError
 from ingest.nodes.join import Join
-from ingest.nodes.node import EVERY_POSITION, ROWS_PER_CHUNK, NumberedStep, Traits
+from ingest.nodes.node import EVERY_POSITION, ROWS_PER_CHUNK, Node, NumberedStep, Traits
 from ingest.nodes.pull import Pulled, Puller, Trail, next_step
 from ingest.plan.positions import Wanted
 from ingest.plan.state import FINISHED, Cursor
