@@ -1,4 +1,4 @@
-"""One Ray, in a machine of its own, runs this page's scenario and then the guide's program."""
+"""One Ray, in a machine of its own, runs the guide's program and then this page's scenario."""
 
 import json
 import os
@@ -67,13 +67,16 @@ def drive(data, folder, guide):
     os.environ.update(OFFLINE, PYTHONPATH=f"{os.environ['PYTHONPATH']}{os.pathsep}{Path(__file__).parent}")
     import ray.train.torch
 
+    # Starting Ray Train's processes is most of the cost, so the scenario runs on the workers of the guide's program.
+    def with_scenario(function, **settings):
+        def both(config):
+            function(config)
+            on_worker({"data": data, "folder": folder})
+
+        return trainer(both, **settings)
+
     ray.init(num_cpus=2, include_dashboard=False, object_store_memory=100 << 20)
-    ray.train.torch.TorchTrainer(
-        on_worker,
-        train_loop_config={"data": data, "folder": folder},
-        scaling_config=ray.train.ScalingConfig(num_workers=2),
-        run_config=ray.train.RunConfig(name="scenario", storage_path=folder),
-    ).fit()
+    trainer, ray.train.torch.TorchTrainer = ray.train.torch.TorchTrainer, with_scenario
     os.chdir(Path(guide).parent)
     runpy.run_path(guide, run_name="__main__")
 

@@ -138,6 +138,25 @@ def test_the_stats_name_slow_storage(remote, chain):
     assert "The slowest stage is loading." in str(stream.stats)
 
 
+def test_the_stats_name_slow_storage_of_parquet(remote, tmp_path):
+    remote.stream().to_parquet(tmp_path / "columns")
+    stream = ingest.stream(f"{remote.protocol}://columns").shuffle().map(dict).batch(10)
+    remote.delay = 0.3
+    list(stream)
+    assert "The slowest stage is loading." in str(stream.stats)
+
+
+@pytest.mark.slow
+def test_the_stats_name_a_slow_function_on_actors(source, ray_engine):
+    def tokenize(row):
+        time.sleep(0.2)
+        return row
+
+    stream = source(engine=ray_engine, workers=2).map(tokenize).batch(4)
+    list(stream)
+    assert stream.stats.stages["map(tokenize)"] >= 41 * 0.2 > stream.stats.stages["decoding"]
+
+
 @pytest.mark.parametrize(
     ("own", "launchers", "files", "variables", "expected"),
     [
