@@ -8,6 +8,7 @@ It fails if two sides deliver different rows.
 """
 
 import argparse
+import contextlib
 import functools
 import json
 import os
@@ -15,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -173,8 +175,9 @@ def large(data, peers_python):
     print(f"In file order, the peak is {apart(run_file_order, path)} MiB")
 
 
-def on_s3(measure):
-    """Call `measure(prefix, cost)`, where `cost()` gives the reads and their bytes since it was last called."""
+@contextlib.contextmanager
+def on_s3():
+    """A folder on a new server, a function that gives the reads and bytes since its last call, and a local folder."""
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
     from support.s3 import Prefix, Proxy, running_server
 
@@ -185,59 +188,48 @@ def on_s3(measure):
             proxy.reset()
             return len(reads), sum(each.bytes_asked for each in reads)
 
-        measure(Prefix(server, proxy), cost, folder)
+        yield Prefix(server, proxy), cost, folder
 
 
 def requests(data, peers_python):
-    """One file of each workload with an eighth of the default buffer, which cuts it as that would cut all eight."""
+    print("| Workload | Written | Read | Requests per GB | Bytes, over the file's |\n|---|---|---|--:|--:|")
+    for workload in ROWS:
+        with on_s3() as (s3, cost, scratch):
+            for cells in costs_of(workload, files_of(data, workload)[0], s3, cost, scratch):
+                print(f"| {workload} | {' | '.join(cells)} |", flush=True)
+
+
+def costs_of(workload, original, s3, cost, scratch):
+    """One file with an eighth of the default buffer, which cuts it as the default would cut all eight."""
     import ingest
 
-    def measure(s3, cost, scratch):
-        print("| Workload | Written | Read | Requests per GB | Bytes, over the file's |\n|---|---|---|--:|--:|")
-        for workload in ROWS:
-            paths = {"by pyarrow": files_of(data, workload)[0]}
-            paths |= {
-                "with a page index": f"{scratch}/{workload}-indexed",
-                "by ingest": f"{scratch}/{workload}.parquet",
-            }
-            pq.write_table(pq.read_table(paths["by pyarrow"]), paths["with a page index"], write_page_index=True)
-            ingest.stream(paths["by pyarrow"], index=scratch).to_parquet(paths["by ingest"])
-            for number, (written, path) in enumerate(paths.items()):
-                s3.put(name := f"{workload}-{number}.parquet", Path(path).read_bytes())
-                rows = ingest.stream(s3.url(name), engine="local", storage_options=s3.options, index=scratch)
-                passes = {"shuffled": rows.shuffle(buffer="32MiB")}
-                if written == "by pyarrow":
-                    passes |= {"shuffled, pages known": rows.shuffle(buffer="32MiB"), "file order": rows}
-                    passes |= {"2 of 40 columns": rows.select("dense_0", "id_5")} if workload == "table" else {}
-                for title, stream in passes.items():
-                    cost()
-                    assert (
-                        len(stream.to_table()) == ROWS[workload] // SHARDS
-                    )  # A loop would read on into the next epoch.
-                    (count, fetched), size = cost(), os.path.getsize(path)
-                    print(
-                        f"| {workload} | {written} | {title} | {count / size * 1e9:,.0f} | {fetched / size:.2f} |",
-                        flush=True,
-                    )
-
-    on_s3(measure)
+    paths = {"by pyarrow": original, "with a page index": f"{scratch}/indexed", "by ingest": f"{scratch}/own.parquet"}
+    pq.write_table(pq.read_table(original), paths["with a page index"], write_page_index=True)
+    ingest.stream(original, index=scratch).to_parquet(paths["by ingest"])
+    for number, (written, path) in enumerate(paths.items()):
+        s3.put(name := f"{number}.parquet", Path(path).read_bytes())
+        rows = ingest.stream(s3.url(name), engine="local", storage_options=s3.options, index=scratch)
+        passes = {"shuffled": rows.shuffle(buffer="32MiB")}
+        if path == original:
+            passes |= {"shuffled, pages known": rows.shuffle(buffer="32MiB"), "file order": rows}
+            passes |= {"2 of 40 columns": rows.select("dense_0", "id_5")} if workload == "table" else {}
+        for title, stream in passes.items():
+            cost()
+            assert len(stream.to_table()) == ROWS[workload] // SHARDS  # A loop would read on into the next epoch.
+            (count, fetched), size = cost(), os.path.getsize(path)
+            yield written, title, f"{count / size * 1e9:,.0f}", f"{fetched / size:.2f}"
 
 
 def footers(data, peers_python, count=10_000):
-    from concurrent.futures import ThreadPoolExecutor
-
-    def measure(s3, cost, scratch):
-        pq.write_table(table(np.random.default_rng(0), 500, 0), path := Path(scratch, "small"))
-        with ThreadPoolExecutor(8) as pool:
-            list(pool.map(lambda number: s3.put(f"many/{number}.parquet", path.read_bytes()), range(count)))
+    with on_s3() as (s3, cost, scratch), ThreadPoolExecutor(8) as pool:
+        pq.write_table(table(np.random.default_rng(0), 30, 0), path := Path(scratch, "small"))
+        list(pool.map(lambda number: s3.put(f"many/{number}.parquet", path.read_bytes()), range(count)))
         for title in ("with an empty index", "again"):
             found = apart(run_count, s3.url("many"), json.dumps(s3.options), f"{scratch}/index")
-            assert found["rows"] == 500 * count
+            assert found["rows"] == 30 * count
             reads, fetched = cost()
             print(f"Counting {count:,} files of {path.stat().st_size:,} bytes {title}:", end=" ")
             print(f"{found['seconds']:.1f} s, {reads:,} reads, {fetched:,} bytes", flush=True)
-
-    on_s3(measure)
 
 
 def run_count(url, options, index):

@@ -14,7 +14,11 @@ _OTHER = "ingest reads TFRecord, Parquet, CSV and text"
 _PICTURE = "ingest reads pictures from inside TFRecord and Parquet files"
 
 _SIGNATURES = [
-    (rb"PAR1[\x00-\x1f]", "a Parquet file", "read it apart from files of other formats, and unpacked if it was packed"),
+    (
+        rb"PAR1[\x00-\x1f]",
+        "a Parquet file",
+        "read it as Parquet, apart from other files and not packed in gzip or zstd",
+    ),
     (rb"ARROW1\0|\xff\xff\xff\xff..\0\0", "an Arrow file", "read it with pyarrow.ipc"),
     (rb"PK\x03\x04.{0,2000}?(xl/|\[Content_Types]\.xml)", "an Excel workbook (a zip archive)", _EXPORT),
     (rb"PK\x03\x04.{0,200}?opendocument\.spreadsheet", "an OpenDocument spreadsheet (a zip archive)", _EXPORT),

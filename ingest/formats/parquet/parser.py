@@ -20,6 +20,7 @@ from ingest.formats.parquet.rows import PIECE_BYTES, ParquetPiece, ParquetRows, 
 from ingest.plan.state import digest
 from ingest.schema.arrays import TOO_LARGE, record_batch
 from ingest.schema.dtypes import TEXT_OR_INTEGER
+from ingest.schema.features import Feature
 from ingest.schema.schema import Schema
 
 _PARTS_AT_ONCE = 8
@@ -97,14 +98,11 @@ class ParquetParser:
         for key, feature in self._features:
             stored = footer.schema.columns[key].field.type if key in found else pa.null()
             try:
-                column, bad_values = as_feature(
-                    cast(found[key] if key in found else pa.nulls(count), plain(stored))[0], feature
-                )
+                own, not_as_declared = cast(found[key] if key in found else pa.nulls(count), plain(stored))
+                column, bad_values = as_feature(own, feature)
+                bad_values = not_as_declared + bad_values
             except WrongType:
-                reason: str = f"it holds {stored}, which cannot be read as " + advice.given_feature(feature)
-                if getattr(feature, "dtype", None) == TEXT_OR_INTEGER:
-                    reason = f"it holds {stored}, and Hashed and Lookup take text or whole numbers"
-                raise SchemaError(reason, file=part.file.url, feature=key) from None
+                raise SchemaError(_wrong_type(stored, feature), file=part.file.url, feature=key) from None
             except pa.ArrowCapacityError:
                 raise SchemaError(f"it {TOO_LARGE}", file=part.file.url, feature=key) from None
             columns.append(column)
@@ -119,6 +117,16 @@ class ParquetParser:
 
     def _nulls(self, count: int) -> pa.RecordBatch:
         return record_batch([pa.nulls(count, kind) for kind in self._plain.types], self._plain, count)
+
+
+def _wrong_type(stored: pa.DataType, feature: Feature) -> str:
+    """The user never wrote the stored features of ids and images, so the message does not quote those."""
+    dtype = getattr(feature, "dtype", None)
+    if dtype == TEXT_OR_INTEGER:
+        return f"it holds {stored}, and Hashed and Lookup take text or whole numbers"
+    if dtype == "large_binary":
+        return f"it holds {stored}, and not the bytes that its feature takes"
+    return f"it holds {stored}, which cannot be read as " + advice.given_feature(feature)
 
 
 def _indexes(part: RowRanges, damage: Damage) -> NDArray[np.int64]:

@@ -17,6 +17,7 @@ from ingest.limits import Limits
 from ingest.plan.blocks import Blocks
 from ingest.progress import Progress
 from ingest.schema.nested import Nested
+from ingest.schema.ranges import Columns, Rest
 from ingest.schema.schema import Schema, some_names, with_features
 from ingest.schema.stored import stored_schema
 from ingest.sources.extents import Extent, Tally
@@ -135,6 +136,8 @@ class ParquetSource(FileSource):
     def _check_columns(self) -> None:
         """A name that no file has is a mistake, unless its feature says what to do without it."""
         for name, feature in stored_schema(self.resolved(self.known_schema)).items():
+            if isinstance(feature, Columns | Rest):
+                raise SchemaError("Columns and Rest are for CSV; name the columns in a Stack instead", feature=name)
             if self.path_columns.gives(name, feature):
                 self.path_columns.values(name, feature)
                 continue

@@ -126,6 +126,8 @@ def test_a_column_that_is_missing_or_of_another_kind_is_not_skipped(tmp_path):
         ingest.stream(path, {"lable": "string"})
     with pytest.raises(SchemaError, match="rows, feature 'label': it holds string, which cannot be read as"):
         read(path, {"label": "int64"}, on_error="skip")
+    with pytest.raises(SchemaError, match="are for CSV; name the columns in a Stack"):
+        ingest.stream(path, {"all": ingest.Columns(0, 1, "float32")})
 
 
 def test_ids_and_stacks(tmp_path):
