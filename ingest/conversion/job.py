@@ -195,7 +195,7 @@ def _keep_one_part_if_empty(output: Output, recipe: Recipe, ledger: Ledger) -> N
     elif not first.parts:
         folders = (folder_name(key, None) for key in recipe.options.partition_by)
         stem = posixpath.join(*folders, ledger.manifest.part_stem(0, 0))
-        part, drafted = write_file(recipe, output.folder, stem, iter(()))
+        part, drafted = write_file(recipe, output.folder, stem, iter(())).result()
         ledger.steps[0][0] = replace(first, parts=(part,))
         output.commit(ledger.steps[0][0], [drafted])
 

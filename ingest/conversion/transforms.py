@@ -43,8 +43,6 @@ class Transforms:
     @classmethod
     def from_description(cls, description: list[dict[str, Any]]) -> Self:
         """The transforms of a manifest. Functions are code, which a manifest never holds."""
-        import pyarrow.compute as pc
-
         names, steps = None, list[Step]()
         for each in description:
             if each["kind"] == "read":
@@ -52,8 +50,7 @@ class Transforms:
             elif each["kind"] == "select":
                 steps.append(Select(tuple(each["names"])))
             elif each["kind"] == "expression":
-                expression = pc.Expression._deserialize(pa.py_buffer(base64.b64decode(each["serialized"])))
-                steps.append(FilterExpression(Condition.of(expression)))
+                steps.append(FilterExpression(Condition.of(_expression(each))))
             else:
                 raise UsageError(
                     f"the conversion ran the function {each['name']!r}, which only its own program has. There, call "
@@ -88,7 +85,9 @@ class Transforms:
         for before, now in zip(earlier, self.description, strict=True):
             if before.get("version") != now.get("version"):
                 return f"it ran another version of the function {now['name']!r}"
-            if "version" not in now and before != now:
+            # Expressions are compared, not their bytes, which another pyarrow may write differently.
+            is_other_filter = now["kind"] == "expression" and not _expression(before).equals(_expression(now))
+            if is_other_filter or before.get("names") != now.get("names"):
                 return "it had another select or filter"
         return ""
 
@@ -99,6 +98,12 @@ class Transforms:
             return {"kind": "expression", "serialized": base64.b64encode(step.condition.serialized).decode()}
         version = function_digest(step.function.call) if self.version is None else self.version
         return {"kind": step.name.partition("(")[0], "name": step.function.name, "version": version}
+
+
+def _expression(description: dict[str, Any]) -> Any:
+    import pyarrow.compute as pc
+
+    return pc.Expression._deserialize(pa.py_buffer(base64.b64decode(description["serialized"])))
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from ingest.limits import Limits
 from ingest.native import tfrecord as kernel
 
 _HEAD_BYTES = 256 << 10
-_MOST_FILES = 32
+_MAX_FILES = 32
 _NAMED: dict[str, type[Format] | Csv] = {
     "tfrecord": Examples,
     "parquet": Parquet,
@@ -44,7 +44,7 @@ def resolve_format(option: Any, files: Sequence[storage.File], limits: Limits) -
 
 
 def _detect(files: Sequence[storage.File]) -> str:
-    for file in [file for file in files if file.size][:_MOST_FILES]:
+    for file in [file for file in files if file.size][:_MAX_FILES]:
         if is_named_as_parquet(file) and is_parquet(file):
             return "parquet"
         content, compression = open_on_demand(file, None)

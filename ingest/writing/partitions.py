@@ -63,7 +63,7 @@ def by_partition(
 ) -> Iterator[tuple[str, Iterator[pa.RecordBatch]]]:
     """Yield each folder once, with all its rows in their order and without the key columns.
 
-    So only one file needs to be open at a time. Rows that do not fit in memory wait in a temporary file.
+    So the files can be written one after another. Rows that do not fit in memory wait in a temporary file.
     """
     with contextlib.ExitStack() as stack:
         spill: IO[bytes] | None = None

@@ -1,4 +1,4 @@
-"""Conversions that version 1 wrote, one of them killed. Never write these samples anew: users have such folders.
+"""Conversions of versions 1 and 2, one of them killed. Never write these samples anew: users have such folders.
 
 A manifest knows its source by URL and ETag. On the test's S3 server neither depends on where the checkout lies.
 """
@@ -6,6 +6,7 @@ A manifest knows its source by URL and ETag. On the test's S3 server neither dep
 import shutil
 from pathlib import Path
 
+import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pytest
 from support.records import example, ints, write
@@ -62,3 +63,13 @@ def test_files_can_be_appended_to_one(convert_again, block_bytes, s3, tmp_path, 
     assert column([ds.dataset(dest).to_table()]) == [*GOOD_ROWS, 12]
     sources = [f"s3://{s3.server.bucket}/conversion-1/rows.tfrecord", new]
     assert ingest.verify(dest, sources, storage_options=s3.options).rows == 12
+
+
+def test_one_of_version_2_is_recognised_and_verified(s3, tmp_path):
+    bucket, key = s3.server.bucket, "conversion-2/table.csv"
+    s3.server.client.put_object(Bucket=bucket, Key=key, Body=(STORED / "source" / "table.csv").read_bytes())
+    rows = ingest.stream(url := f"s3://{bucket}/{key}", storage_options=s3.options).filter(pc.field("id") > 1)
+    sample = STORED.with_name("conversion-2")
+    dest = shutil.copytree(sample, tmp_path / "dest")
+    assert ingest.convert(rows, dest, partition_by="id", part_size="1MiB").parts_kept == 1
+    assert ingest.verify(dest, url, storage_options=s3.options).rows == 1

@@ -26,7 +26,7 @@ OTHER_PAYLOADS = "for other payloads pass " + advice.argument(format="records") 
 
 _DTYPES = {Kind.BYTES: "binary", Kind.FLOATS: "float32", Kind.INTS: "int64"}
 _INT64 = np.iinfo(np.int64)
-_MOST_KEYS_COMPARED = 1000
+_MAX_KEYS_COMPARED = 1000
 
 
 class ExampleParser:
@@ -63,7 +63,7 @@ class ExampleParser:
         return BadRow(reason, key, skippable=not self._inferred)
 
     def _near_key(self, key: str, row: EncodedRows) -> str | None:
-        found = kernel.observe_examples(row.native(), _MOST_KEYS_COMPARED)[0]
+        found = kernel.observe_examples(row.native(), _MAX_KEYS_COMPARED)[0]
         return _closest(key, frozenset(each[0] for each in found) - self._keys)
 
 
