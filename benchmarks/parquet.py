@@ -3,7 +3,7 @@
     python benchmarks/parquet.py DATA PEERS_PYTHON [--only speed,peers,mixing,large,requests,footers]
 
 The workloads `table` and `documents` are written to DATA, unless they are there, as pyarrow writes by default.
-PEERS_PYTHON has what requirements/peers.txt lists. `requests` and `footers` need `weed` on the path, or moto.
+PEERS_PYTHON has what requirements/peers.txt lists. `requests` and `footers` need `weed` on the path.
 It fails if two sides deliver different rows.
 """
 
@@ -84,8 +84,11 @@ def run_side(side, batch_size, seconds, *files):
     with tempfile.TemporaryDirectory() as scratch:
         epoch, rates, cpu_rates = epochs_of(side, list(files), int(batch_size), scratch), [], []
         for _ in range(1 if seconds else 3):
+            batches = iter(epoch()) if seconds else None
+            if batches:
+                next(batches)  # A peer's start is not counted.
             start, cpu_start, rows = time.perf_counter(), time.process_time(), 0
-            for batch in epoch():
+            for batch in batches or epoch():
                 rows += batch.num_rows
                 if seconds and time.perf_counter() - start > seconds:
                     break
