@@ -51,7 +51,7 @@ class MemorySource(Source, Loader):
     def blocks(self, engine: EngineFactory, begin: float | None = None) -> Blocks:
         return self._blocks
 
-    def loader(self, engine: EngineFactory, names: Names) -> "MemorySource":
+    def loader(self, engine: EngineFactory, names: Names, tested: Names = None) -> "MemorySource":
         return self
 
     def row_decoder(self, engine: EngineFactory, names: Names) -> "MemorySource":

@@ -112,7 +112,7 @@ class RecordSource(FileSource):
             if not self.index.failure:
                 self.schema(engine)
 
-    def loader(self, engine: EngineFactory, names: Names) -> "RecordLoader":
+    def loader(self, engine: EngineFactory, names: Names, tested: Names = None) -> "RecordLoader":
         reader = self.reader.for_columns(len(names or self.schema(engine)))
         return RecordLoader(reader, self.files, self.known_survey, self.forget_survey)
 

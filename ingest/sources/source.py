@@ -147,7 +147,8 @@ class Source(ABC):
         """Keep what a counted step has found, for later runs. A source with no index keeps nothing."""
 
     @abstractmethod
-    def loader(self, engine: EngineFactory, names: Names) -> Loader: ...
+    def loader(self, engine: EngineFactory, names: Names, tested: Names = None) -> Loader:
+        """Its pieces serve the row decoder of `names` and, if a filter has `tested` columns, that of those too."""
 
     @abstractmethod
     def row_decoder(self, engine: EngineFactory, names: Names) -> RowDecoder: ...

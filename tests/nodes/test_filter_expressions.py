@@ -1,10 +1,13 @@
 """`filter(expression)`, which is counted ahead where it can be, and `filter_batches`."""
 
 import json
+import os
 import random
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet
 import pytest
 from support.documents import Documents, run_in_stages
 from support.records import blobs, example, ints, write, write_numbered
@@ -164,3 +167,14 @@ def test_filter_batches_takes_columns_and_returns_a_mask(documents, engine):
     assert 25 < sum(map(len, check_resumes_at_every_step(build))) < 65
     with pytest.raises(ingest.SchemaError, match="true or false for each"):
         list(documents().filter_batches(lambda columns: columns["id"]))
+
+
+def test_parquet_is_fetched_only_once_for_a_filter(tmp_path, monkeypatch):
+    table = pa.table({"id": np.arange(200_000), "x": np.random.default_rng(0).random(200_000)})
+    pyarrow.parquet.write_table(table, tmp_path / "rows.parquet", row_group_size=20_000, use_dictionary=False)
+    stream = ingest.stream(tmp_path / "rows.parquet").filter(ID >= 1000).shuffle().batch(500)
+    stream.to_table()
+    read, sizes = os.preadv, []
+    monkeypatch.setattr(os, "preadv", lambda *args: sizes.append(read(*args)) or sizes[-1])
+    assert stream.to_table().num_rows == 199_000
+    assert 0.9 < sum(sizes) / (tmp_path / "rows.parquet").stat().st_size < 1.6, "only the tested column comes twice"

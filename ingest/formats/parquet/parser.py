@@ -66,8 +66,8 @@ class ParquetParser:
 
     def parse(self, piece: ParquetPiece, is_shuffled: bool) -> Parsed:
         """Read and decode a piece, unless this parser has done so already."""
-        if piece.parsed is not None and piece.parsed.parser == self._name:
-            return piece.parsed
+        if self._name in piece.parsed:
+            return piece.parsed[self._name]
         parts, decoded = piece.parts, list[_Decoded]()
         for start in range(0, len(parts), _PARTS_AT_ONCE):
             some = parts[start : start + _PARTS_AT_ONCE]
@@ -82,8 +82,7 @@ class ParquetParser:
         batches = [each.batch for each in decoded] or [self._nulls(0)]
         batch = batches[0] if len(batches) == 1 or not self._features else pa.concat_batches(batches)
         columns = self._gatherer.for_shuffle(batch) if is_shuffled else PieceColumns(batch)
-        piece.parsed = Parsed(self._name, columns, faults, bad_rows)
-        return piece.parsed
+        return piece.parsed.setdefault(self._name, Parsed(columns, faults, bad_rows))
 
     def _read(self, part: RowRanges) -> _Decoded:
         if part.damage is not None:

@@ -37,7 +37,6 @@ class RowRanges(NamedTuple):
 class Parsed:
     """The rows of a piece as one parser wants them."""
 
-    parser: str
     columns: PieceColumns
     faults: NDArray[np.int32] | None
     """For each row, its index in `bad_rows`, or -1 for a good one. None if all are good."""
@@ -51,7 +50,8 @@ class ParquetPiece:
     parts: list[RowRanges]
     size: int
     """About how many bytes all its columns take."""
-    parsed: Parsed | None = None
+    parsed: dict[str, Parsed] = field(default_factory=dict)
+    """By the name of each parser that has read it."""
     rows: int = field(init=False)
     has_damaged_file: bool = field(init=False)
 

@@ -34,6 +34,8 @@ class ParquetLoader(Loader):
     files: Sequence[storage.File]
     catalog: Catalog
     parser: ParquetParser
+    for_filter: ParquetParser | None
+    """It decodes its few columns once more, so that damage to the others has no bearing on which rows pass."""
 
     piece_bytes = PIECE_BYTES
 
@@ -75,7 +77,7 @@ class ParquetLoader(Loader):
             yield self._load(parts, size, is_shuffled)
 
     def _load(self, parts: list[RowRanges], size: int, is_shuffled: bool) -> Load:
-        task = functools.partial(_load, self.parser, parts, size, is_shuffled)
+        task = functools.partial(_load, [self.parser, *filter(None, [self.for_filter])], parts, size, is_shuffled)
         return Load(task, int(size * self._share), [part.file.url for part in parts], not parts[0].file.store.is_local)
 
     def _by_row_group(self, blocks: NDArray[np.int64], most_bytes: float) -> Iterator[tuple[RowRanges, int]]:
@@ -98,7 +100,8 @@ class ParquetLoader(Loader):
             yield part, size
 
 
-def _load(parser: ParquetParser, parts: list[RowRanges], size: int, is_shuffled: bool) -> KeptOnWorker:
+def _load(parsers: list[ParquetParser], parts: list[RowRanges], size: int, is_shuffled: bool) -> KeptOnWorker:
     piece = ParquetPiece(parts, size)
-    parser.parse(piece, is_shuffled)
+    for parser in parsers:
+        parser.parse(piece, is_shuffled)
     return KeptOnWorker(piece)

@@ -94,8 +94,9 @@ class ParquetSource(FileSource):
                 features[field.name] = left_to_apply(field.name, schema[field.name], self._types, self._applied)
         return with_features(schema, features)
 
-    def loader(self, engine: EngineFactory, names: Names) -> ParquetLoader:
-        return ParquetLoader(self.files, self.catalog, self._parser(engine, names))
+    def loader(self, engine: EngineFactory, names: Names, tested: Names = None) -> ParquetLoader:
+        for_filter = None if tested is None else self._parser(engine, tested)
+        return ParquetLoader(self.files, self.catalog, self._parser(engine, names), for_filter)
 
     def row_decoder(self, engine: EngineFactory, names: Names) -> FileRowDecoder:
         share = self.catalog.share_of(self._parser(engine, names).columns)
