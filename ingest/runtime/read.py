@@ -120,7 +120,7 @@ def _windows(run: Run, request: Request) -> Windows:
 
 def _unfiltered_windows(run: Run, workers: Workers, order: Order, is_scattered: bool) -> Windows:
     engine = run.runtime.engine(workers)
-    loader = order.source.loader(lambda: engine, order.names, order.row_filter and order.row_filter.names)
+    loader = order.source.loader(lambda: engine, order.names, order.row_filter.names if order.row_filter else None)
     if order.shuffle is None and order.source.known_blocks is None:
         return ScannedWindows(engine, loader)
     blocks = run.blocks(order.source, workers)
