@@ -275,7 +275,7 @@ def test_conversion_draws_the_same_with_any_workers(tmp_path, block_bytes):
     block_bytes(500)
     path = write_values(tmp_path, [coordinates(12, 12)] * 20)
     for workers in 1, 3:
-        ingest.convert(path, tmp_path / f"out-{workers}", {"x": RECIPE}, engine="local", workers=workers)
+        ingest.convert(path, tmp_path / f"out-{workers}", {"id": "int64", "x": RECIPE}, engine="local", workers=workers)
     first, second = (table(ingest.stream(tmp_path / f"out-{workers}"))["x"].to_pylist() for workers in (1, 3))
     assert first == second and len(set(map(tuple, first))) > 15
 
