@@ -16,7 +16,7 @@ from ingest.schema.dtypes import is_bytes_or_text
 from ingest.schema.schema import some_names
 from ingest.storage.output_names import NULL_PARTITION
 
-_MAX_BUFFERED_BYTES = 64 << 20
+_MAX_BUFFERED_BYTES = 32 << 20
 _MAX_NAME_BYTES = 255
 
 # Characters beyond ASCII stay as they are, because Spark would decode each of their escaped bytes as a character.
@@ -76,6 +76,7 @@ def by_partition(
                 for folder, rows in _split(buffered, keys).items():
                     spilled.setdefault(folder, []).append(_put(spill, rows))
                 size = 0
+                del rows  # A slice would keep all the sorted rows in memory.
         in_memory = _split(buffered, keys)
         for folder in sorted(spilled.keys() | in_memory.keys()):
             earlier = (_get(spill, *place) for place in spilled.get(folder, ()) if spill)
