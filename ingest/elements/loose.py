@@ -78,6 +78,25 @@ def settled(column: pa.Array, dense: bool = True) -> pa.Array:
     return _concatenated([conformed(rows, kind) for _, rows in parts]).take(pa.array(places, mask=places < 0))
 
 
+def empty_arrays_as_nulls(column: pa.Array) -> pa.Array:
+    """In a loose column that has values, make nulls of the rows of each type of which there are only empty arrays.
+
+    `np.array([])` is float64, and would otherwise make floats of the whole numbers in other rows.
+    """
+    if not is_loose(column.type):
+        return column
+    fields = _fields(column)
+    empty = [name for name, rows in fields.items() if name.startswith(_ARRAYS) and not _has_values(rows)]
+    if len(empty) in (0, len(fields)):
+        return column
+    fields |= {name: pa.nulls(len(column), fields[name].type) for name in empty}
+    return pa.StructArray.from_arrays(list(fields.values()), list(fields))
+
+
+def _has_values(rows: pa.StructArray) -> bool:
+    return rows.null_count < len(rows) and len(Arrays.of_struct(rows).values) > 0
+
+
 def settled_batch(rows: pa.RecordBatch) -> pa.RecordBatch:
     for number, field in enumerate(rows.schema):
         if is_loose(field.type):

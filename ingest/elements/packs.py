@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ingest.arguments import whole_number
 from ingest.elements.arrays import is_number
@@ -115,8 +116,15 @@ class Packing:
         return Packs(self, tokens, edges[:-1] // length, starts, sizes)
 
     def best_fit(self, tokens: Tokens) -> "Packs":
-        lengths, sizes = self.lengths(tokens.names), tokens.sizes
-        starts = np.cumsum(sizes, axis=0) - sizes
+        return self.refitted(tokens, tokens.sizes, np.ones(len(tokens.sizes), bool))[0]
+
+    def refitted(self, tokens: Tokens, sizes: Numbers, present: NDArray[np.bool_]) -> tuple["Packs", Numbers]:
+        """Fits rows of these `sizes` together, and then leaves out those that are not `present` in `tokens`.
+
+        It also gives the number that each remaining pack would have had with all the rows.
+        """
+        lengths = self.lengths(tokens.names)
+        starts = np.cumsum(sizes * present[:, None], axis=0) - sizes
         if len(overlong := np.argwhere(sizes > lengths)):
             if self.overlong == "raise":
                 row, column = overlong[0]
@@ -128,10 +136,14 @@ class Packing:
             pieces = -(-sizes[:, 0] // lengths[0])
             before = (np.arange(pieces.sum()) - (np.cumsum(pieces) - pieces).repeat(pieces))[:, None] * lengths
             starts, sizes = starts.repeat(pieces, 0) + before, np.minimum(sizes.repeat(pieces, 0) - before, lengths)
-        # Each pack is known by its longest row. In the order of those rows, long and short ones come evenly mixed.
+            present = present.repeat(pieces)
+        # The kernel gives each row the number of the longest row in its pack. Sorting the packs by that keeps them
+        # in the order of the input, so packs of long rows do not all come first.
         packs = np.unique(kernel.best_fit(np.ascontiguousarray(sizes), lengths), return_inverse=True)[1]
         order = np.argsort(packs, kind="stable")
-        return Packs(self, tokens, packs[order], starts[order], sizes[order])
+        order = order[present[order]]
+        numbers, packs = np.unique(packs[order], return_inverse=True)
+        return Packs(self, tokens, packs, starts[order], sizes[order]), numbers
 
     def added_names(self, names: list[str]) -> list[tuple[int, str]]:
         """The columns that packing adds, each with the number of the column that it describes."""

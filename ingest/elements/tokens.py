@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ingest.elements.arrays import Arrays, Form, present_rows
-from ingest.elements.loose import check_same_columns, settled
+from ingest.elements.loose import check_same_columns, empty_arrays_as_nulls, settled
 from ingest.elements.promotion import common_type, conformed, naming, type_name
 from ingest.errors import SchemaError
 from ingest.native import packing as kernel
@@ -31,7 +31,7 @@ class Tokens:
         sizes = np.zeros((rows.num_rows, rows.num_columns), np.int64)
         for number, (name, column) in enumerate(zip(names, rows.columns, strict=True)):
             with naming(name):
-                column = settled(column, dense=False)
+                column = settled(empty_arrays_as_nulls(column), dense=False)
                 if pa.types.is_null(column.type):
                     values.append(pa.chunked_array([pa.nulls(0)]))
                     continue
@@ -56,6 +56,7 @@ class Tokens:
                 check_same_columns(*(pa.schema((name, pa.null()) for name in each.names) for each in (parts[0], part)))
         for name in names:
             own = [part.values[part.names.index(name)] for part in parts]
+            own = [each for each in own if len(each)] or own  # A part with no tokens has no say in their type.
             with naming(name):
                 kind = common_type(each.type for each in own)
                 values.append(pa.chunked_array([conformed(chunk, kind) for each in own for chunk in each.chunks], kind))

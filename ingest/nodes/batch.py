@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ingest.elements.padding import Padding
 from ingest.errors import CorruptRecordError, UsageError
-from ingest.nodes.fetch import Fetched
+from ingest.nodes.fetch import Fetched, source_still_needed
 from ingest.nodes.node import Node, NumberedStep, Traits, Wrapper
 from ingest.nodes.pull import Pulled, Trail
 from ingest.nodes.shard import check_may_advance_unevenly
@@ -79,7 +79,9 @@ class Batched(Wrapper):
         return [rows[start:stop] for start, stop in itertools.pairwise(edges)]
 
     def has_place(self, place: Place) -> bool:
-        return all(map(self.child.has_place, decode(place[0])))
+        if len(present := set(map(self.child.has_place, decode(place[0])))) > 1:
+            raise source_still_needed("a batch")
+        return all(present)
 
 
 def _place_of_batch(parts: list[Chunk]) -> PlaceOf:

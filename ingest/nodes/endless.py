@@ -14,7 +14,8 @@ _LEAST_TRIES, _LEAST_ROWS = 256, 1 << 20
 
 NOTHING_LEFT = (
     "a whole pass over the data gave no row, because a filter kept none, or all were empty or skipped. The stream is "
-    "endless, so it would look for one for ever"
+    "endless, so it would look for one for ever. If the data has fewer rows than there are ranks, call repeat() and "
+    "then shard() straight after the source or its shuffle"
 )
 
 

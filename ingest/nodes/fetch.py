@@ -22,6 +22,13 @@ def not_found() -> StateError:
     )
 
 
+def source_still_needed(what: str) -> StateError:
+    return StateError(
+        f"the state was saved in the middle of {what} that also holds rows of a source which is no longer in the mix, "
+        "and the other rows cannot be resumed without them. Keep that source, with a weight of 0"
+    )
+
+
 def picked(fetched: Fetched, numbers: Iterable[int], batched: bool) -> Fetched:
     if batched:
         return [fetched[number] for number in numbers]

@@ -16,6 +16,7 @@ from ingest.elements.nesting import Nesting
 from ingest.elements.padding import Padding
 from ingest.elements.to_numpy import row_elements
 from ingest.errors import UsageError
+from ingest.nodes.fetch import source_still_needed
 from ingest.nodes.node import Node
 from ingest.nodes.sequential import Sequential
 from ingest.nodes.uneven import Input, holding
@@ -67,6 +68,8 @@ class _Groups:
         for each in inputs:
             chunk, end = each.chunk, each.chunk.end()
             if each.used:
+                if each.partial is not None:
+                    raise source_still_needed("a group")
                 places = [(chunk.place, slot, 0) for slot in range(chunk.size)]
                 yield _Full(
                     self._key_of(next(row_elements(chunk.rows))), chunk.rows, places, self._after(end, 0), each.used

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ingest.errors import StateError, UsageError
+from ingest.errors import DataError, StateError, UsageError
 from ingest.nodes.fetch import Fetched, fetch_by_head
 from ingest.nodes.fingerprint import fingerprint_of
 from ingest.nodes.join import Join
@@ -124,6 +124,11 @@ class Interleaved(Join):
                 place = self._place(sources, trails) if run.needs_places else None
                 yield replace(chunk, after=self._after(step, saved, sources, trails), place=place)
             if chunk.slots < len(sources):
+                if self.parts[ended := sources[chunk.slots]].traits.endless:
+                    raise DataError(
+                        f"the mix's source {self._names[ended]!r} repeats, but gives no row: it is empty, a filter "
+                        "keeps nothing, or it has fewer rows than there are ranks and needs repeat() before shard()"
+                    )
                 return
             step, size = step + chunk.slots, next_step(size, chunk, _MOST_ROWS_PER_STEP)
 

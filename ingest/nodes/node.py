@@ -49,10 +49,11 @@ class Traits:
     locatable: bool = True
     """Whether its elements have places, by which `fetch` finds them again."""
     seeds_by_place: bool = False
-    """Whether a function after it gets its `rng` from the element's place. After the older steps, it gets it from the
-    rank and the cursor, which must stay so."""
+    """Whether a function after it gets its `rng` from the element's place. If not, the rank and the cursor decide
+    it. Changing this for an existing step would change the random numbers that users' programs get."""
     chunk_rows: int | None = None
-    """If where its chunks end depends on timing or on a resume, the rows that the caller gets at a time instead."""
+    """Set where the ends of its chunks depend on timing or on a resume. Without `batch`, the caller then gets the rows
+    cut anew into chunks of this size, so that every run gives the same ones."""
 
     @property
     def in_lockstep(self) -> bool:

@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from ingest.elements.packs import Packing, Packs
 from ingest.elements.tokens import Numbers, Tokens
 from ingest.errors import UsageError
 from ingest.nodes.counted_pack import CountedPack, in_pieces, is_countable, packed_schema, packs_per_chunk
 from ingest.nodes.endless import EmptyPassGuard
+from ingest.nodes.fetch import not_found, source_still_needed
 from ingest.nodes.node import Node, Traits
 from ingest.nodes.source import SourceNode
 from ingest.nodes.uneven import Input, Uneven, holding
@@ -111,24 +114,34 @@ class _Group:
     places: list[tuple[PlaceOf | None, int]] = field(default_factory=list)
     """For each chunk, the places of its rows, and their number."""
     rows: int = 0
-    total: Any = 0
-    """The tokens in each column."""
+    total: int = 0
+    """The tokens in the first column."""
+    filled: list[Numbers] = field(default_factory=list)
+    """For each chunk, the numbers in the group of its rows that are not empty."""
 
 
 @dataclass(frozen=True)
 class BestFitPack(UnevenPack):
-    """A bundle is the rows of the group whose packs are being given, and `used` counts those packs."""
+    """A bundle is the rows of the group whose packs are being given, and `used` counts those packs.
+
+    After a mix of named sources, its third item is the rows' lengths, column by column. With them the group is packed
+    as before even if a source has been removed, so it is still known which of the other rows have been given.
+    """
 
     def made(self, run: Run, epoch: Epoch, inputs: Iterator[Input], notes: Any) -> Iterator[Chunk]:
         group, end = _Group(), None
         for each in inputs:
+            if each.partial is not None:
+                yield from self._remaining_packs(run, each.chunk, *each.partial)
+                continue
             start, slots = 0, each.chunk.slots
             while start < slots:
                 stop = slots if each.used is not None else min(start + GROUP_ROWS - group.rows % GROUP_ROWS, slots)
                 piece, start = each.chunk.cut(start, stop), stop
-                tokens, _, truncated = self.packing.tokens(piece.rows)
+                tokens, filled, truncated = self.packing.tokens(piece.rows)
                 run.recorder.truncated(truncated)
                 group.tokens += [tokens] * bool(len(tokens.sizes))
+                group.filled.append(filled + group.rows)
                 group.places.append((piece.place, piece.slots))
                 group.rows, group.total, end = group.rows + piece.slots, group.total + tokens.total, piece.end()
                 if each.used is not None or self._is_full(group):
@@ -147,11 +160,42 @@ class BestFitPack(UnevenPack):
     def _packs(self, run: Run, group: _Group, end: After, used: int) -> Iterator[Chunk]:
         if not group.tokens:
             return iter([Chunk.nothing()])
-        packs, places = self.packing.best_fit(Tokens.joined(group.tokens)), group.places
-        count = len(packs)
+        packs, places = self.packing.best_fit(tokens := Tokens.joined(group.tokens)), group.places
+        count, lengths = len(packs), []
+        if not all(node.has_fixed_sources for node in self.child.walk()):
+            sizes = np.zeros((group.rows, len(tokens.names)), np.int64)
+            sizes[np.concatenate(group.filled)] = tokens.sizes
+            lengths = [sizes[:, _by_name(tokens, self.packing)].T]
 
         def after(given: int) -> Cursor:
             held = (place(row) for place, rows in places if place is not None for row in range(rows))
-            return end(0) if given == count else holding(end(0), held, given)
+            return end(0) if given == count else holding(end(0), held, given, *(each.tolist() for each in lengths))
 
         return self._chunks(run, packs, after, used)
+
+    def _remaining_packs(self, run: Run, chunk: Chunk, bundle: list[Any], present: list[bool]) -> Iterator[Chunk]:
+        """The packs that had not been given of a bundle, less the rows of the sources that have been removed."""
+        if len(bundle) < 3:
+            raise source_still_needed("a group of packs")
+        (encoded, used, lengths), tokens, end = bundle, self.packing.tokens(chunk.rows)[0], chunk.end()
+        sizes = np.zeros((len(present), len(tokens.names)), np.int64)
+        sizes[:, _by_name(tokens, self.packing) if len(lengths) > 1 else slice(None)] = np.transpose(lengths)
+        filled = np.flatnonzero(sizes.any(axis=1))
+        sizes, is_present = sizes[filled], np.array(present)[filled]
+        if not np.array_equal(sizes[is_present], tokens.sizes):
+            raise not_found()
+        if not len(tokens.sizes):
+            return iter([Chunk.nothing()])
+        packs, numbers = self.packing.refitted(tokens, sizes, is_present)
+
+        def after(given: int) -> Cursor:
+            cursor = end(0)
+            rest = [[encoded, int(numbers[given]), lengths]] if given < len(numbers) else []
+            return {**cursor, "waiting": rest + cursor["waiting"]}
+
+        return self._chunks(run, packs, after, int(numbers.searchsorted(used)))
+
+
+def _by_name(tokens: Tokens, packing: Packing) -> list[int]:
+    """The columns whose lengths a state keeps, in an order that every source shares. One is enough if they agree."""
+    return np.argsort(tokens.names).tolist() if isinstance(packing.length, dict) else [0]

@@ -73,7 +73,7 @@ class Sharded(Wrapper):
         if not child.traits.addressable:
             raise UsageError(
                 "shard deals out a source's rows, so call it earlier: before batch, prefetch and sequential steps, "
-                "and before a take or skip that follows filter"
+                "and before a take, skip or zip that follows filter"
             )
         node = cls(child, shard)
         if child.traits.sparse:

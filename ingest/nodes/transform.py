@@ -41,8 +41,11 @@ def transformed(node: Node, numbered: NumberedStep) -> Node:
 
 @dataclass(frozen=True)
 class Transformed(Wrapper):
-    """Sends each chunk back to the workers. An element's place seeds its `rng` or, where the child's traits do not
-    say so, the rank and the element's cursor do. Those two are then put in front of its place, for `fetch`."""
+    """Sends each chunk back to the workers.
+
+    Where the child `seeds_by_place`, an element's place seeds its `rng`. Elsewhere the rank and the element's cursor
+    do. The rank and that seed are then put in front of the place, so that `fetch` can draw the same numbers again.
+    """
 
     steps: tuple[NumberedStep, ...]
 
@@ -262,9 +265,8 @@ def _after(inner: After, start: Cursor, world_size: int) -> After:
 
 def _hashed(cursor: Cursor) -> int:
     if isinstance(cursor, dict):
-        return _hashed(
-            cursor.get("count") or cursor.get("step")
-        )  # The rest of these cursors is large, and adds nothing.
+        # The rest of such a cursor is large, and the count alone tells the elements apart.
+        return _hashed(cursor.get("count") or cursor.get("step"))
     return derive(1, *map(_hashed, cursor)) if isinstance(cursor, list) else derive(0, cursor or 0)
 
 

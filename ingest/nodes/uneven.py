@@ -5,13 +5,15 @@ cursor names them by their places, so it holds no data, and any rank can take th
 
     {"count": elements given, "child": the child's cursor, "waiting": [bundle, ...]}
 
-A *bundle* is `[places, used]`: some elements, and how much of what they make has been given. What `used` counts is the
-step's own business. To resume, the bundles are fetched and handed to the step before the child's next elements.
+A *bundle* is `[places, used]`: some elements, and how much of what they make has been given. Each step says what its
+`used` counts, and may add an item. To resume, the bundles are fetched and handed to the step before the child's next
+elements.
 
 Where the child has no places, the cursor is only the count, and the step resumes by making that many elements again.
 """
 
 import functools
+import itertools
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -36,12 +38,14 @@ class Input:
     """It has no empty slots. Its `after` gives the step's cursor, but for the count and what the step holds."""
     used: int | None = None
     """If the chunk is a bundle from a state, how much of it had been given."""
+    partial: tuple[list[Any], list[bool]] | None = None
+    """If some of that bundle's rows have left a mix with their source: the bundle, and which of its rows are here."""
 
 
-def holding(cursor: Cursor, held: Iterable[Place], used: int = 0) -> Cursor:
+def holding(cursor: Cursor, held: Iterable[Place], used: int = 0, *more: Any) -> Cursor:
     """`cursor`, which came from an `Input`, with one more bundle in front."""
     encoded = places.encode(held)
-    return {**cursor, "waiting": [[encoded, used], *cursor["waiting"]]} if encoded else cursor
+    return {**cursor, "waiting": [[encoded, used, *more], *cursor["waiting"]]} if encoded else cursor
 
 
 @dataclass(frozen=True)
@@ -118,14 +122,17 @@ class Uneven(Wrapper):
     def _inputs(self, run: Run, epoch: Epoch, start: Cursor, waiting: list[Any]) -> Iterator[Input]:
         batched = self.child.traits.batched
         # A source that has left a mix takes its waiting rows with it.
-        bundles = [(list(filter(self.child.has_place, places.decode(encoded))), used) for encoded, used in waiting]
-        if everything := [place for own, _ in bundles for place in own]:
+        saved = [places.decode(bundle[0]) for bundle in waiting]
+        present = [list(map(self.child.has_place, each)) for each in saved]
+        bundles = list(map(list, map(itertools.compress, saved, present)))
+        if everything := [place for own in bundles for place in own]:
             fetched, first = self.child.fetch(run, epoch, everything), 0
-            for number, (own, used) in enumerate(bundles):
+            for number, (own, bundle) in enumerate(zip(bundles, waiting, strict=True)):
                 if own:
                     after = _after_bundle({"child": start, "waiting": waiting[number + 1 :]}, own)
                     rows = fetched[first] if batched else fetched[0][first : first + len(own)]
-                    yield Input((Chunk.of_element if batched else Chunk.of_rows)(rows, after, own.__getitem__), used)
+                    chunk = (Chunk.of_element if batched else Chunk.of_rows)(rows, after, own.__getitem__)
+                    yield Input(chunk, bundle[1], None if all(present[number]) else (bundle, present[number]))
                     first += len(own)
             del fetched, rows
         for chunk in self.child.open(run, epoch, start):

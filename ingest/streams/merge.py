@@ -34,7 +34,8 @@ def own_cursor(node: Node, cursor: Cursor) -> Cursor:
         return cursor
     if (shard := node.traits.shard) is None:
         raise StateError("the state is from a sharded stream, and this one is not; for one process, use shard(0, 1)")
-    if len(cursors) == shard.world_size and FINISHED not in cursors:
+    # Ranks that keep step must all begin alike, as when the only uneven source of a mix has been removed.
+    if len(cursors) == shard.world_size and FINISHED not in cursors and node.traits.uneven:
         return cursors[shard.rank]
     return node.merged(cursors)
 

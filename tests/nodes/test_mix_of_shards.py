@@ -211,3 +211,61 @@ def test_a_source_whose_filter_keeps_nothing_raises():
 def test_mistakes_are_named(call, message):
     with pytest.raises(ingest.UsageError, match=message):
         call(numbers(0, 9))
+
+
+def mix_of(tmp_path, then):
+    """The documents of "a", and a function that builds a mix of the named sources with `then` after it."""
+    sets = {"a": Documents(tmp_path / "a", 30), "b": Documents(tmp_path / "b", 30, 100)}
+
+    def of(names):
+        return lambda rank, ranks: then(
+            ingest.mix({name: sets[name]().select("tokens").shard(rank, ranks, remainder="keep") for name in names})
+        )
+
+    return sets["a"], of
+
+
+@pytest.mark.parametrize("length", [7, 16, {"tokens": 16}])
+def test_removing_a_source_within_a_group_of_best_fit_packs_keeps_the_other_rows(tmp_path, length):
+    overlong = "split" if length == 7 else "raise"
+    kept, of = mix_of(tmp_path, lambda rows: rows.pack(length, method="best_fit", overlong=overlong).batch(1))
+    state, tokens = None, []
+    for names, ranks, steps in ("ab", 2, 4), ("a", 1, 2), ("a", 3, None):
+        each, state = run_on_ranks(of(names), ranks, steps, state)
+        tokens += [token for packs in each for pack in packs for token in pack["tokens"] if 0 < token < 10_000]
+    assert sorted(tokens) == kept.tokens
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        lambda rows: rows.batch(16).unbatch().batch(1),
+        lambda rows: rows.group_by_window(lambda row: 0, lambda key, window: window.batch(1), 16),
+    ],
+)
+def test_removing_a_source_is_refused_where_other_rows_would_be_lost(tmp_path, then):
+    _, of = mix_of(tmp_path, then)
+    _, state = run_on_ranks(of("ab"), 1, 1)
+    with pytest.raises(ingest.StateError, match="weight of 0"):
+        run_on_ranks(of("a"), 1, 1, state)
+
+
+def test_a_repeated_source_with_no_rows_does_not_end_the_mix_in_silence():
+    sources = {"large": numbers(0, 50), "tiny": numbers(50, 52)}
+    mixed = ingest.mix({name: each.shard(0, 3).repeat() for name, each in sources.items()})
+    with pytest.raises(ingest.DataError, match=r"'tiny'.*repeat\(\) before shard\(\)"):
+        list(itertools.islice(mixed.batch(4), 10))
+
+
+def test_ranks_keep_step_once_the_only_uneven_source_has_been_removed():
+    def of(*names):
+        def build(rank, ranks):
+            sources = {"even": numbers(0, 100), "uneven": numbers(100, 200).filter(lambda row: row["id"] % 70 < 35)}
+            return ingest.mix({name: sources[name].repeat().shard(rank, ranks) for name in names}).batch(4)
+
+        return build
+
+    first, state = run_on_ranks(of("even", "uneven"), 2, [2, 3])
+    second, state = run_on_ranks(of("even"), 2, 3, state)
+    ids = [row["id"] for each in first + second for row in each]
+    assert state["rank"] is None and len(set(ids)) == len(ids)

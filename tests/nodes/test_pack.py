@@ -204,3 +204,10 @@ def test_an_endless_stream_with_no_tokens_raises(tmp_path, chain):
 def test_mistakes_are_named(documents, call, message):
     with pytest.raises(ingest.IngestError, match=message):
         list(call(documents()))
+
+
+@pytest.mark.parametrize("method", ["concatenate", "best_fit"])
+def test_an_empty_array_does_not_make_floats_of_the_tokens(method):
+    rows = ingest.from_tensor_slices({"n": [2, 0, 3, 0, 1]}).map(lambda row: {"tokens": np.array([7] * row["n"])})
+    (batch,) = rows.pack(6, method=method).batch(2).numpy()
+    assert batch["tokens"].dtype == np.int64 and batch["tokens"].tolist() == [[7] * 6]
