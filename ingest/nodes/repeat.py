@@ -19,6 +19,10 @@ from ingest.runtime.request import Epoch, Request
 from ingest.runtime.run import Run
 from ingest.transforms.conditions import Condition
 
+_EMPTY_SHARE = (
+    "This rank's share has no rows, so its repeat() ends, though that of other ranks may not. Call repeat before shard."
+)
+
 
 @dataclass(frozen=True)
 class Repeat(Wrapper):
@@ -100,7 +104,9 @@ class Repeat(Wrapper):
                 if not has_chunks and self.count is None:
                     if not traits.filters:
                         self._check_is_not_emptied()
-                        return  # The source itself is empty, so every rank ends here alike.
+                        if traits.shard and traits.shard.keeps_remainder and traits.shard.world_size > 1:
+                            warnings.warn(_EMPTY_SHARE, IngestWarning, stacklevel=1)
+                        return
                     guard.dropped(0)
 
     def read(self, run: Run, epoch: Epoch, wanted: Wanted) -> Iterator[Chunk]:

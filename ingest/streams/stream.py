@@ -1,26 +1,19 @@
-"""The stream that users hold."""
+"""The stream that users hold, and the steps that they chain to it."""
 
-import contextlib
 import functools
-import itertools
-import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Never, Self, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Never
 
 import pyarrow as pa
 
-from ingest import native, storage
 from ingest.arguments import byte_size, whole_number
 from ingest.elements.packs import Packing
 from ingest.elements.padding import Padding
-from ingest.elements.uniform import with_schema
-from ingest.errors import IngestWarning, StateError, UsageError, UsageTypeError
-from ingest.formats.parquet.applied_features import with_applied_features
+from ingest.errors import IngestWarning, UsageError, UsageTypeError
 from ingest.nodes.batch import Batched, Padded
 from ingest.nodes.concatenate import Concatenation
 from ingest.nodes.expand import FlatMapped, Unbatched
-from ingest.nodes.fingerprint import fingerprint_of
 from ingest.nodes.group import Bucketed, Grouped, bucket_sizes
 from ingest.nodes.node import Node, NumberedStep
 from ingest.nodes.pack import packed
@@ -34,27 +27,12 @@ from ingest.nodes.source import SourceNode
 from ingest.nodes.take import Slice
 from ingest.nodes.transform import transformed
 from ingest.nodes.zip import Zipped
-from ingest.outputs.deliveries import AsElements, AsNumpy, AsTensors, Output
-from ingest.outputs.to_jax import Jax
-from ingest.outputs.to_paddle import Paddle
-from ingest.outputs.to_torch import Torch, register_as_dataset
-from ingest.plan import state as states
+from ingest.outputs.deliveries import AsTensors
 from ingest.plan.positions import ENDLESS
-from ingest.plan.state import Cursor
 from ingest.runtime.run import Run
 from ingest.runtime.workers import Workers
-from ingest.schema.schema import Schema
 from ingest.sources.memory import MemorySource
-from ingest.stats import Recorder, Stats
-from ingest.streams import guards, tables
-from ingest.streams.callers import Callers
-from ingest.streams.count import count_batches, count_elements, has_len
-from ingest.streams.describe import shown
-from ingest.streams.groups import Ranks
-from ingest.streams.iterator import Iterators, PassIterator
-from ingest.streams.merge import own_cursor, replaying_step
-from ingest.streams.position import Pass, Position
-from ingest.streams.rank_states import gathered, own_state
+from ingest.streams.outputs import Outputs
 from ingest.transforms.conditions import Condition, is_expression
 from ingest.transforms.functions import Function, callable_argument
 from ingest.transforms.steps import Filter, FilterBatches, FilterExpression, Map, MapBatches, Select, Step
@@ -62,10 +40,8 @@ from ingest.transforms.steps import Filter, FilterBatches, FilterExpression, Map
 if TYPE_CHECKING:
     import pyarrow.compute
 
-T = TypeVar("T")
 
-
-class Stream:
+class Stream(Outputs):
     """Rows in a reproducible order. Get one from `ingest.stream`.
 
     Iterating gives Arrow record batches, and each further pass is the next epoch. A method that gives a stream gives
@@ -73,35 +49,6 @@ class Stream:
 
     An element is a row before `batch`, and a batch after it. Functions see it as NumPy values in dicts and tuples.
     """
-
-    def __init__(self, node: Node, *parents: "Stream") -> None:
-        self._node = node
-        self._output: Output = parents[0]._output if parents else Output()
-        self._output_name: str = parents[0]._output_name if parents else ""
-        self._ranks = Ranks(node)
-        self._position = Position()
-        self._recorder: Recorder = Recorder(*(parent._recorder for parent in parents))
-        self._iterators = Iterators()
-        self._functions: int = max((parent._functions for parent in parents), default=0)
-        self._process: int = (
-            parents[0]._process if parents and node.traits.shard == parents[0]._node.traits.shard else os.getpid()
-        )
-        for parent in parents:
-            if parent._position.was_loaded:
-                raise UsageError("a new stream would lose the loaded position; call load_state_dict on the whole chain")
-            if parent._output_name != self._output_name:
-                raise UsageError("these streams have different outputs, such as numpy() and torch(); call that last")
-        register_as_dataset(Stream)
-
-    @property
-    def schema(self) -> Schema:
-        """The columns. If none were given, they are inferred now; a function is run on the first rows."""
-        declared = tables.declared_schema(self._node, self._recorder)
-        return Schema(tables.probed_schema(self._ranks.bound(), self.current_epoch)) if declared is None else declared
-
-    @property
-    def stats(self) -> Stats:
-        return self._recorder.stats
 
     # Order
 
@@ -343,267 +290,6 @@ class Stream:
         """The elements before the first for which `fn` is false."""
         self._check_function_may_follow()
         return Stream(TakenWhile(self._node, Function.of(fn, "take_while", may_take_rng=False)), self)
-
-    # Output
-
-    def numpy(self, *, ragged: str | None = None) -> Self:
-        """The same stream, with each batch as writable NumPy arrays.
-
-        With `ragged="offsets"`, a column of lists is `(values, offsets)`, with one more offset than rows.
-        """
-        return self._with_output(AsNumpy(ragged), ".numpy()")
-
-    def torch(self, device: Any = None, *, ragged: str | None = None) -> Self:
-        """The same stream, with each batch as tensors. With a `device`, the next is copied while this one is used.
-
-        Text and bytes are passed on as lists.
-        With `ragged="offsets"`, a column of lists is `(values, offsets)`, for `EmbeddingBag(include_last_offset=True)`.
-        """
-        output = AsTensors(ragged, framework=Torch, device=device)
-        register_as_dataset(Stream)
-        return self._with_output(output, ".torch()")
-
-    def jax(self, device: Any = None, *, ragged: str | None = None) -> Self:
-        """The same stream, with each batch as JAX arrays. `device` is a device, its name or a sharding.
-
-        With a sharding that spans several processes, a sharded stream gives global arrays, in which this process's
-        batch is its part of the first dimension.
-        """
-        return self._with_output(AsTensors(ragged, framework=Jax, device=device), ".jax()")
-
-    def paddle(self, device: Any = None, *, ragged: str | None = None) -> Self:
-        """The same stream, with each batch as Paddle tensors. `device` is a place or its name."""
-        return self._with_output(AsTensors(ragged, framework=Paddle, device=device), ".paddle()")
-
-    def as_numpy_iterator(self) -> Iterator[Any]:
-        """The next pass, one element at a time."""
-        return iter(self._with_output(AsElements()))
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        """The next pass, for DuckDB, Polars and others. It begins at the first read, not at a look at the schema."""
-        declared = tables.declared_schema(self._node, self._recorder)
-        node, epoch = self._ranks.bound(), self.current_epoch
-        schema = tables.probed_schema(node, epoch) if declared is None else declared.to_arrow()
-
-        def batches() -> Iterator[pa.RecordBatch]:
-            yield from (with_schema(batch, schema) for batch in self._next_pass() if batch.num_rows)
-
-        return pa.RecordBatchReader.from_batches(schema, batches()).__arrow_c_stream__(requested_schema)
-
-    def to_table(self) -> pa.Table:
-        """The next pass, all in memory."""
-        tables.check_ends(self._node, "to_table")
-        declared = tables.declared_schema(self._node, self._recorder)
-        return tables.as_table(self._next_pass(), declared)
-
-    def to_parquet(
-        self,
-        uri: str | os.PathLike[str],
-        *,
-        shards: int | None = None,
-        compression: str | None = "zstd",
-        overwrite: bool = False,
-        storage_options: storage.Options | None = None,
-    ) -> list[str]:
-        """Write the next pass to a folder, a file or a shard set such as `train@8.parquet`. Gives the files' URLs."""
-        from ingest.writing import write_parquet
-
-        options = {"shards": shards, "compression": compression, "storage_options": storage_options}
-        return self._write("to_parquet", write_parquet, uri, overwrite=overwrite, **options)
-
-    def to_tfrecord(
-        self,
-        uri: str | os.PathLike[str],
-        *,
-        shards: int | None = None,
-        compression: str | None = None,
-        format: str = "tfrecord",
-        round_floats: bool = False,
-        overwrite: bool = False,
-        storage_options: storage.Options | None = None,
-    ) -> list[str]:
-        """Write the next pass as Examples, to a place given as for `to_parquet`. Gives the files' URLs.
-
-        `compression` is "gzip", "zlib" or "zstd". `format="records"` writes one column of bytes as it is. An Example
-        has no float64, so values that float32 does not hold are refused unless `round_floats`.
-        """
-        from ingest.writing import write_tfrecord
-
-        options = {"shards": shards, "compression": compression, "storage_options": storage_options}
-        write = functools.partial(write_tfrecord, format=format, round_floats=round_floats)
-        return self._write("to_tfrecord", write, uri, overwrite=overwrite, **options)
-
-    def reduce(self, initial_state: T, reduce_func: Callable[[T, Any], T]) -> T:
-        """Fold the elements of the next pass with `reduce_func(state, element)`."""
-        tables.check_ends(self._node, "reduce")
-        with contextlib.closing(self._next_pass(AsElements())) as elements:
-            return functools.reduce(callable_argument(reduce_func, "reduce"), elements, initial_state)
-
-    def apply(self, fn: Callable[["Stream"], T]) -> T:
-        """`fn(self)`, so that a function of streams reads as a step of the chain."""
-        return callable_argument(fn, "apply")(self)
-
-    def get_single_element(self) -> Any:
-        """The element of a stream that has exactly one."""
-        with contextlib.closing(self._next_pass(AsElements())) as elements:
-            first = list(itertools.islice(elements, 2))
-        if len(first) != 1:
-            found = "more; use take(1), or a batch that holds all rows" if first else "none"
-            raise UsageError(f"get_single_element needs a stream of one element, and this one has {found}")
-        return first[0]
-
-    def _write(self, method: str, write: Callable[..., list[str]], uri: Any, **options: Any) -> list[str]:
-        tables.check_ends(self._node, method)
-        declared = tables.declared_schema(self._node, self._recorder)
-        with tables.of_one_schema(self._next_pass(), declared) as (schema, batches):
-            if declared is not None and method == "to_parquet":
-                schema = with_applied_features(declared)
-            return write(batches, uri, schema=schema, **options)
-
-    def _with_output(self, output: Output, name: str = "") -> Self:
-        same = object.__new__(type(self))
-        vars(same).update(vars(self), _output=output, _output_name=name)
-        return same
-
-    def _next_pass(self, output: Output | None = None, is_loop: bool = False) -> PassIterator:
-        return self._iterate(self._position.next_pass(), output or Output(), not self._position.is_chosen, is_loop)
-
-    # Position
-
-    def __iter__(self) -> Iterator[Any]:
-        self._check_process()
-        callers = Callers()
-        self._check_trainer(callers)
-        callers.check_not_skipped(self, self._position)
-        iterator = self._next_pass(self._output, is_loop=True)
-        self._position.current.ahead = self._position.ahead or callers.batches_fetched_ahead(self)
-        return iterator.as_generator()
-
-    def set_epoch(self, n: int) -> None:
-        """Make the next `for` loop epoch `n`, as PyTorch's `DistributedSampler.set_epoch` does.
-
-        A loaded position that is still unused wins, and later calls count on from it: after loading a state from
-        epoch 5, `set_epoch(0)` goes on from that state, and `set_epoch(1)` is then epoch 6. Where nothing is left of
-        the loaded epoch and `n` is later, the next epoch takes its place.
-        """
-        n = whole_number("the epoch", n)
-        callers = Callers()
-        self._check_trainer(callers)
-        if callers.begins_accelerates_loop:
-            # Accelerate counts only the loops that ran to their end, so it would repeat one that was left early.
-            return
-        if (loaded := self._position.unused_load) and not loaded.received and n > loaded.epoch:
-            self._leave_ended_epoch()
-        self._position.set_epoch(n)
-
-    def epoch(self, n: int) -> Iterator[Any]:
-        """Iterate epoch `n`: from the loaded position if that lies in it, else from its beginning."""
-        self._check_process()
-        return self._iterate(
-            self._position.pass_at(whole_number("the epoch", n)), self._output, False, True
-        ).as_generator()
-
-    @property
-    def current_epoch(self) -> int:
-        """The epoch of the loaded position or the newest iterator, or the next once that has finished."""
-        return self._position.epoch
-
-    def state_dict(self) -> dict[str, Any]:
-        """The position after what the caller has received, as a little JSON data.
-
-        Where each rank has its own, Lightning's and Accelerate's checkpoints get those of all ranks.
-        """
-        rank = self._position.current.rank or self._own_rank
-        state = states.encode(*self._position.now(), self._fingerprint, rank, replaying_step(self._node))
-        return gathered(state) if state["rank"] and Callers().saves_only_rank_0 else state
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from a saved position. The batch size, the workers and the number of ranks may have changed.
-
-        Where each rank has its own state, another number of ranks needs `ingest.merge_states` of them all.
-        """
-        node = self._ranks.bound()
-        rank = None if (shard := node.traits.shard) is None else [shard.rank, shard.world_size]
-        epoch, cursor = states.decode(own_state(state, rank), self._fingerprint, rank)
-        self._position.load(epoch, own_cursor(node, cursor))
-        self._position.loaded_as = self._own_rank
-
-    def count(self) -> int:
-        """The elements of a whole epoch on this rank. It surveys or reads as it must, and keeps the position."""
-        return count_elements(self._ranks.known(), self.current_epoch, self._recorder)
-
-    def __len__(self) -> int:
-        Callers().join_lightning()
-        return count_batches(self._ranks.known(is_pass=False) if has_len(self._node) else self._node, self._recorder)
-
-    def __bool__(self) -> bool:
-        return True
-
-    def close(self) -> None:
-        """End all iterators, and free workers and memory. A later pass starts them again.
-
-        Another thread or a signal handler may call it. A loop over the stream then ends, and its position is kept.
-        """
-        self._iterators.close()
-        for leaf in self._node.leaves():
-            leaf.workers.close()
-        native.release_spare_memory()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def __repr__(self) -> str:
-        return shown(self._ranks.bound(), self._output_name, self.current_epoch)
-
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        vars(self).update(fields)
-        register_as_dataset(Stream)
-
-    def _check_process(self) -> None:
-        guards.check_not_copied_to_loader_worker(self._process)
-        guards.warn_if_ranks_read_alike(self._node)
-
-    def _check_trainer(self, callers: Callers) -> None:
-        callers.check_not_dealt_again(self, self._ranks.bound().traits)
-        callers.check_not_batched_again(self)
-
-    def _leave_ended_epoch(self) -> bool:
-        """If nothing is left of the loaded position's epoch, load the start of the next. Says whether it did."""
-        epoch, cursor = self._position.now()
-        if cursor is None or self._node.traits.endless:
-            return False
-        if has_len(self._node):
-            is_left = count_batches(self._ranks.known(), self._recorder, cursor) > 0
-        else:
-            with contextlib.closing(self._pass_of_its_own(epoch, cursor, Output(), Recorder())) as rest:
-                is_left = next(rest, None) is not None
-        if not is_left:
-            self._position.load(epoch + 1, None)
-        return not is_left
-
-    def _pass_of_its_own(self, epoch: int, cursor: Cursor, output: Output, recorder: Recorder) -> PassIterator:
-        """An iterator that leaves the position where it is."""
-        parts = self._ranks.known(), output, Pass(epoch, cursor), recorder, self._iterators
-        return PassIterator(*parts, is_implicit=False, is_loop=False)
-
-    def _iterate(self, progress: Pass, output: Output, is_implicit: bool, is_loop: bool) -> PassIterator:
-        progress.rank = self._own_rank
-        if progress.start is not None and self._position.loaded_as != progress.rank:
-            raise StateError("this process had another rank when the state was loaded; load it once the group runs")
-        parts = self._ranks.known(), output, progress, self._recorder, self._iterators
-        return PassIterator(*parts, is_implicit=is_implicit, is_loop=is_loop)
-
-    @functools.cached_property
-    def _fingerprint(self) -> dict[str, Any]:
-        return fingerprint_of(self._node)
-
-    @property
-    def _own_rank(self) -> list[int] | None:
-        traits = self._ranks.bound().traits
-        return [traits.shard.rank, traits.shard.world_size] if traits.shard and traits.uneven else None
 
 
 def _reduced(reduce_func: Callable[[Any, Stream], Stream], key: Any, rows: pa.RecordBatch) -> Node:

@@ -54,3 +54,9 @@ def test_skipping_every_record_is_an_error(tmp_path):
 def test_one_match_in_a_long_pass_is_enough():
     rows = ids(3000).shuffle().repeat().batch(2).filter(lambda batch: batch["id"].min() == 0)
     assert len(list(itertools.islice(rows, 2))) == 2
+
+
+def test_a_rank_with_no_rows_to_repeat_gives_a_warning():
+    rows = ingest.from_tensor_slices([1, 2]).shard(2, 3, remainder="keep").repeat()
+    with pytest.warns(ingest.IngestWarning, match="repeat before shard"):
+        assert list(rows) == []
