@@ -25,7 +25,7 @@ run: $(VENV)/installed $(if $(SRC),,build/sample)
 
 # With worksteal, each process starts on a run of neighbouring tests, which share fixtures, and then helps the others.
 test: $(VENV)/installed $(VENV)/test-tools
-	"$(BIN)/python" -m pytest -n logical --maxprocesses 8 --dist worksteal -m "not (slow or frameworks or tensorflow)"
+	"$(BIN)/python" -m pytest -n logical --maxprocesses 8 --dist worksteal -m "not (thorough or slow or frameworks or tensorflow)"
 
 lint: $(VENV)/lint-tools
 	"$(BIN)/ruff" check

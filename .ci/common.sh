@@ -6,6 +6,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/ingest-ci
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
+# The checks of other environments and builds run the thorough tests too.
 quick="not (slow or frameworks or tensorflow)"
 parallel=(-n 2 --dist worksteal)
 export AWS_EC2_METADATA_DISABLED=true PIP_DISABLE_PIP_VERSION_CHECK=1

@@ -19,6 +19,8 @@ from ingest.runtime.workers import Workers
 from ingest.stats import Recorder
 from ingest.storage.retries import note_retries
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture(scope="module")
 def warm(embedded_ray):

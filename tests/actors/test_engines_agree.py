@@ -63,6 +63,7 @@ def test_a_window_large_enough_for_merged_tasks_gives_the_same_batches(tmp_path,
 
 
 @pytest.mark.filterwarnings("ignore:.*mix only locally")
+@pytest.mark.thorough
 def test_killed_actors_change_no_batch(shards, ray_engine):
     def build(engine):
         return ingest.stream(shards, engine=engine, workers=2).shuffle(seed=1, buffer="512KiB").batch(100)

@@ -18,6 +18,8 @@ from support.streams import column
 
 import ingest
 
+pytestmark = pytest.mark.thorough
+
 SCHEMA = {"id": "int64"}
 
 

@@ -9,6 +9,8 @@ import pytest
 import yaml
 from support.machine import ROOT, plain_environment, run
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture
 def launch(tmp_path):

@@ -171,6 +171,7 @@ def test_control_characters_and_markup_stay_text(cli, tmp_path, command):
         assert list(pasted(result.text)) == [nasty]
 
 
+@pytest.mark.thorough
 def test_every_file_of_the_corpus(cli, corpus):
     for name, expected in json.loads((corpus / "expected.json").read_text()).items():
         found = cli("inspect", corpus / name, "--json").json()

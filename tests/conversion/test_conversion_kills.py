@@ -17,6 +17,8 @@ from support.s3 import DROP_REQUEST
 
 import ingest
 
+pytestmark = pytest.mark.thorough
+
 BLOCK = 32
 ROWS = [n for n in range(760) if n != 1]
 

@@ -129,6 +129,7 @@ def expected_row(record):
 
 @pytest.mark.parametrize("mutate", [False, True])
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.thorough
 def test_rows_and_refusals_match(tmp_path, seed, mutate):
     writer = Writer(seed)
     records = [writer.record() for _ in range(1500)]

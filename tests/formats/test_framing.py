@@ -66,6 +66,7 @@ def test_a_damaged_first_header_is_still_found_to_be_tfrecord(tmp_path, within):
 
 
 @pytest.mark.parametrize("compression", COMPRESSORS)
+@pytest.mark.thorough
 def test_a_file_cut_anywhere_is_an_error(tmp_path, compression):
     whole = COMPRESSORS[compression](TEN)
     for size in range(1, len(whole)):
@@ -83,6 +84,7 @@ def test_a_file_cut_anywhere_is_an_error(tmp_path, compression):
 
 
 @pytest.mark.parametrize("rows", [10, 60_000])
+@pytest.mark.thorough
 def test_a_wrong_gzip_checksum_is_reported_and_loses_no_record(tmp_path, rows):
     data = gzip.compress(framed(numbered(range(rows), padding=20)), 1)
     path = saved(tmp_path, flipped(data, len(data) - 6))

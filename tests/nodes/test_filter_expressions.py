@@ -20,6 +20,7 @@ EVERY_THIRD = ID - ID / 3 * 3 == 0
 
 
 @pytest.mark.parametrize("format", ["tfrecord", "parquet"])
+@pytest.mark.thorough
 def test_random_chains_keep_the_rows_that_a_function_keeps(tmp_path, block_bytes, format):
     block_bytes(256)
     documents, draw = Documents(tmp_path / "data", format=format), random.Random(1)

@@ -39,6 +39,7 @@ def test_golden_packs():
 
 
 @pytest.mark.parametrize("format", ["tfrecord", "parquet"])
+@pytest.mark.thorough
 def test_concatenating_gives_the_packs_of_the_reference(tmp_path, block_bytes, format):
     block_bytes(256)
     documents, draw = Documents(tmp_path / "data", format=format), random.Random(2)

@@ -70,6 +70,7 @@ def test_each_gives_the_same_on_any_workers(documents, small_groups, chain, engi
 
 
 @pytest.mark.parametrize("chain", CHAINS)
+@pytest.mark.thorough
 def test_no_token_is_lost_or_repeated_on_other_ranks(documents, small_groups, chain):
     draw = random.Random(chain)
     for before, passes in [

@@ -65,6 +65,7 @@ def test_a_signal_handler_may_close_a_stream(write, run):
 
 
 @pytest.mark.filterwarnings("ignore:This stream is built anew")
+@pytest.mark.thorough
 def test_closing_at_any_moment_ends_all_threads_and_keeps_the_position(ids, block_bytes):
     block_bytes(1024)
     before, rng = set(threading.enumerate()), random.Random(0)

@@ -130,6 +130,7 @@ def test_the_stats_name_a_slow_function(ids):
 
 
 @pytest.mark.parametrize("chain", [lambda rows: rows, lambda rows: rows.shuffle()])
+@pytest.mark.thorough
 def test_the_stats_name_slow_storage(remote, chain):
     stream = chain(remote.stream()).map(dict).batch(10)
     remote.delay = 0.3

@@ -55,6 +55,7 @@ def test_ranks_together_read_the_data_little_more_than_once(data):
 
 
 @pytest.mark.parametrize("steps", range(357, 367))
+@pytest.mark.thorough
 def test_a_late_resume_reads_at_most_three_windows(data, steps):
     def build():
         return ingest.stream(data, ID).shuffle(buffer=f"{BUFFER}B").batch(10)
@@ -128,6 +129,7 @@ def test_a_change_that_keeps_size_and_time_is_noticed_and_mended(tmp_path):
     assert ingest.stream(path, format="records").shuffle().to_table().num_rows == 1
 
 
+@pytest.mark.thorough
 def test_eight_ranks_that_start_at_once_share_an_index(tmp_path):
     data = write_numbered(tmp_path / "data", [40] * 24, [None, "gzip"])
     program = f"""

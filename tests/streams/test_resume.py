@@ -95,6 +95,7 @@ def test_an_epoch_moves_from_3_to_2_to_5_ranks(folder, strided):
 
 
 @pytest.mark.parametrize("seed", range(30))
+@pytest.mark.thorough
 def test_any_history_of_world_sizes_delivers_each_row_once(tmp_path, block_bytes, seed):
     rng = random.Random(seed)
     block_bytes(rng.choice([40, 300]))
