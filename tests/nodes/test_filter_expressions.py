@@ -45,9 +45,9 @@ def test_random_chains_keep_the_rows_that_a_function_keeps(tmp_path, block_bytes
         assert list(map(rows, shares)) == [expected[rank::3] for rank in range(3)]
 
 
-def test_it_keeps_equal_steps_a_len_and_one_state_for_any_ranks(documents, engine):
+def test_it_keeps_equal_steps_a_len_and_one_state_for_any_ranks(documents):
     def build(rank, world_size):
-        return documents.shuffled(engine=engine).filter(EVERY_THIRD).shard(rank, world_size).batch(2)
+        return documents.shuffled().filter(EVERY_THIRD).shard(rank, world_size).batch(2)
 
     assert [len(build(rank, 4)) for rank in range(4)] == [len(list(build(rank, 4))) for rank in range(4)] == [4] * 4
     assert build(1, 3).state_dict()["rank"] is None
@@ -158,12 +158,22 @@ def test_an_endless_stream_that_keeps_nothing_raises(documents, chain):
         next(iter(eval(f"documents().{chain}", {"documents": documents, "e": ID < 0})))
 
 
-def test_filter_batches_takes_columns_and_returns_a_mask(documents, engine):
+@pytest.mark.parametrize("format", ["tfrecord", "parquet"])
+def test_filters_give_the_same_rows_on_any_workers(tmp_path, block_bytes, format, engine):
+    block_bytes(256)
+    documents = Documents(tmp_path / "data", format=format)
+    stream = (
+        documents.shuffled(engine=engine, workers=1).filter(EVERY_THIRD).filter_batches(lambda rows: rows["id"] > 9)
+    )
+    assert column(stream.batch(4)) == [n for n in column(documents.shuffled()) if n % 3 == 0 and n > 9]
+
+
+def test_filter_batches_takes_columns_and_returns_a_mask(documents):
     def build():
-        stream = documents.shuffled(engine=engine)
+        stream = documents.shuffled()
         return stream.filter_batches(lambda columns, rng: rng.random(len(columns["id"])) < 0.5).batch(16)
 
-    even = documents(engine=engine).filter_batches(lambda columns: columns["id"] % 2 == 0)
+    even = documents().filter_batches(lambda columns: columns["id"] % 2 == 0)
     assert column(even) == documents.ids[::2]
     assert 25 < sum(map(len, check_resumes_at_every_step(build))) < 65
     with pytest.raises(ingest.SchemaError, match="true or false for each"):

@@ -20,7 +20,7 @@ def numbers(start, stop):
 
 
 @pytest.mark.parametrize("format", ["tfrecord", "parquet"])
-def test_a_language_models_run_loses_and_repeats_no_token(tmp_path, block_bytes, format, engine):
+def test_a_language_models_run_loses_and_repeats_no_token(tmp_path, block_bytes, format):
     block_bytes(256)
     sets = {
         name: Documents(tmp_path / name, count, first, format)
@@ -34,7 +34,7 @@ def test_a_language_models_run_loses_and_repeats_no_token(tmp_path, block_bytes,
     ):
 
         def build(rank, ranks, weights=weights):
-            packs = {name: sets[name].shuffled(engine=engine).select("tokens").pack(4).repeat() for name in weights}
+            packs = {name: sets[name].shuffled().select("tokens").pack(4).repeat() for name in weights}
             return ingest.mix({name: each.shard(rank, ranks) for name, each in packs.items()}, weights).batch(2)
 
         each, state = run_on_ranks(build, ranks, count, state)

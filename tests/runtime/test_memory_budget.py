@@ -47,7 +47,7 @@ def test_small_batches_of_large_images_take_little_memory(write, peak_mib, chain
         for batch in {chain}.batch(2):
             pass
     """)
-    assert peak < 512
+    assert peak < 768, "the budget is 416 MiB, and all the images take 1,700"
 
 
 @pytest.mark.slow

@@ -165,8 +165,11 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         if len(body := self.rfile.read(length)) < length:
             raise ConnectionError
         request = Request(self.command, urllib.parse.unquote(url.path), url.query, dict(self.headers))
-        self.server.requests.append(request)
-        fault = self.server.rule(request)
+        fault = None
+        # A stream of a test that has ended may still be loading its next epoch.
+        if not request.path.startswith(self.server.ended):
+            self.server.requests.append(request)
+            fault = self.server.rule(request)
         if fault == DROP_REQUEST:
             raise ConnectionError
         if isinstance(fault, tuple):
@@ -202,6 +205,8 @@ class Proxy(http.server.ThreadingHTTPServer):
     def __init__(self, upstream_port):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.upstream_port, self.port = upstream_port, self.server_address[1]
+        self.ended = ()
+        """The paths of the tests that have ended."""
         self.reset()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -267,5 +272,6 @@ def s3_server(tmp_path_factory):
 @pytest.fixture
 def s3(s3_server, monkeypatch):
     monkeypatch.setattr("ingest.storage.retries.FIRST_PAUSE_SECONDS", 0.001)
-    yield Prefix(*s3_server)
+    yield (prefix := Prefix(*s3_server))
+    s3_server[1].ended += (prefix.url().removeprefix("s3:/"),)
     s3_server[1].reset()
