@@ -17,8 +17,8 @@ class SizeEstimate:
     def __init__(self, is_uncertain: bool) -> None:
         self._is_uncertain = self.is_unknown = is_uncertain
         self._measured = 0.0
-        self.row_seconds = math.inf
-        """How long a row of the latest task took."""
+        self.row_seconds = self.latest_row_bytes = math.inf
+        """How long a row of the latest task took, and how large it came out."""
 
     def row_bytes(self, expected: float) -> float:
         return max(expected, self._measured, 1)
@@ -27,7 +27,10 @@ class SizeEstimate:
         return _UNKNOWN_BYTES if self.is_unknown else int(rows * self.row_bytes(expected))
 
     def note(self, result: pa.RecordBatch, rows: int) -> None:
-        if rows and self._is_uncertain:
+        if not rows:
+            return
+        self.latest_row_bytes = result.get_total_buffer_size() / rows
+        if self._is_uncertain:
             # It forgets large rows slowly, since more of them may follow.
-            self._measured = max(result.get_total_buffer_size() / rows, self._measured * 0.8)
+            self._measured = max(self.latest_row_bytes, self._measured * 0.8)
             self.is_unknown = False

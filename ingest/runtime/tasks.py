@@ -27,7 +27,7 @@ _BYTES_PER_COLUMN = 64 << 10
 _LARGEST_TASK = 128 << 20
 _SMALLEST_WORTHWHILE_TASK = 2 << 20
 _TRIAL_ROWS = 4
-_MOST_BATCHES_IN_SHARED_TASK = 4
+_SMALL_BATCH, _MOST_LARGE_BATCHES_IN_TASK = 2 << 20, 4
 _LARGEST_SHARED_TASK = 64 << 20
 _LONGEST_SHARED_TASK = 0.04  # in seconds
 
@@ -103,14 +103,21 @@ class TaskCutter:
         if (few_batches := MOST_BATCHES_SHARING_MEMORY * batch_size) * row_bytes >= _SMALLEST_WORTHWHILE_TASK:
             rows = min(rows, few_batches)
         rows *= 1 if steps else most_merged
-        # The Python round each task holds the GIL, so large batches that are quick to make share a task too.
-        most_bytes, seconds = min(self.most_bytes, _LARGEST_SHARED_TASK), self.estimate.row_seconds
-        batches = 0 if steps else min(most_bytes / row_bytes, _LONGEST_SHARED_TASK / seconds) // batch_size
-        rows = max(rows, min(int(batches), _MOST_BATCHES_IN_SHARED_TASK) * batch_size)
+        rows = max(rows, 0 if steps else self._batches_worth_sharing(batch_size, row_bytes) * batch_size)
         if batch_size > 4 * rows:
             return rows
         # Where a task ends with a batch, no batch has to be joined from two of them.
         return max(rows // batch_size, 1) * batch_size - self.rows_cut.count % batch_size
+
+    def _batches_worth_sharing(self, batch_size: int, row_bytes: float) -> int:
+        """The Python round each task holds the GIL, so batches that are quick to make share a task, even large ones."""
+        most_rows = min(
+            min(self.most_bytes, _LARGEST_SHARED_TASK) / row_bytes, _LONGEST_SHARED_TASK / self.estimate.row_seconds
+        )
+        are_small = batch_size * self.estimate.latest_row_bytes <= _SMALL_BATCH
+        return min(
+            int(most_rows / batch_size), MOST_BATCHES_SHARING_MEMORY if are_small else _MOST_LARGE_BATCHES_IN_TASK
+        )
 
     def _fixed_cuts(self, window: Window, steps: Sequence[Step], is_chunk_seen: bool) -> list[int]:
         """Without `batch`, and in `map_batches`, users see where chunks end. So only the data may decide that."""

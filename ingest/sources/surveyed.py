@@ -115,7 +115,11 @@ def _framed_at_once(
         return None  # A file's last line may lack its line break, and would then run into the next range.
     frames = reader.format.frame(data[: starts[-1]], 0, starts[-1], True, ranges[0].head)
     firsts = list(itertools.accumulate([each.rows for each in ranges], initial=0))
-    if frames.damage or len(frames.spans) != firsts.pop() or frames.spans[firsts, 0].tolist() != starts[:-1]:
+    if (
+        frames.damage
+        or len(frames.spans) != firsts.pop()
+        or [frames.spans.item(row, 0) for row in firsts] != starts[:-1]
+    ):
         return None
     places = zip(firsts, starts, ranges, strict=False)
     return Piece(
