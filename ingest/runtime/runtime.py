@@ -83,7 +83,7 @@ class Runtime:
         self.close(keeps_workers=True)
         return False
 
-    def close(self, keeps_workers: bool = False) -> None:
+    def close(self, keeps_workers: bool = False, joins_threads: bool = True) -> None:
         self.is_closed = True
         if self._pid != os.getpid():
             return  # In a fork, the threads and workers are the parent's.
@@ -92,21 +92,24 @@ class Runtime:
         for key in list(self._engines):
             if (engine := self._engines.pop(key, None)) is not None:
                 engine.close(keeps_workers)
-        self._end_threads()
+        self._end_threads(joins_threads)
         for order in list(self.preloads):
             if (preload := self.preloads.pop(order, None)) is not None:
                 preload.windows.close()
         self.tiny_sources.clear()
 
-    def _end_threads(self) -> None:
+    def _end_threads(self, joins: bool = True) -> None:
         scheduler, self._scheduler = self._scheduler, None
         if scheduler is not None:
             scheduler.stop()
-        join_briefly(self._threads)
+        if joins:
+            join_briefly(self._threads)
 
     def _check_open(self) -> None:
         if self.is_closed:
-            self.close()  # What was started while another thread closed the runtime must end too.
+            # What was started while another thread closed the runtime must end too. That thread waits for the pass's
+            # threads; if they also waited for one another, closing would stall.
+            self.close(joins_threads=False)
             raise closed_error()
 
 
