@@ -19,8 +19,8 @@ from ingest.runtime.tasks import Task, TaskCutter, arguments_of, decode, task_ro
 from ingest.runtime.windows import Window, Windows
 from ingest.stats import Recorder
 
-_UNNOTICED_SECONDS = 0.04
-_MOST_LOADED_LATE = 0.4
+_MOST_SECONDS_LOADING_LATE = 0.25
+_MOST_LOADED_LATE = 0.5
 
 
 @dataclass
@@ -172,7 +172,7 @@ class Feed:
         fraction = 2 * (self._used_to - self._latest.start) / len(self._latest) if self._is_shuffled else 1.0
         if self._is_shuffled:
             # From a fast disk, its last part can wait for this window's memory, since finished batches bridge the gap.
-            fraction = min(fraction, 1 - min(_UNNOTICED_SECONDS / self._seconds_to_load, _MOST_LOADED_LATE))
+            fraction = min(fraction, 1 - min(_MOST_SECONDS_LOADING_LATE / self._seconds_to_load, _MOST_LOADED_LATE))
         room = budget.bytes - self._bytes_in_flight
         if self.successor is not None:
             self.successor.load(budget, room, fraction)
