@@ -23,7 +23,8 @@ def parameters(function):
 
 def members(kind, name):
     fields = {field.name for field in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else set()
-    for key in sorted(fields | vars(kind).keys()):
+    own = {key for base in kind.__mro__ if base.__module__.startswith("ingest.") for key in vars(base)}
+    for key in sorted(fields | own):
         if not key.startswith("_") or key in PROTOCOLS:
             value = getattr(kind, key, None)
             yield f"{name}.{key}{parameters(value) if callable(value) else ''}"
