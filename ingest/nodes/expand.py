@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from ingest.engine.pipeline import Submitted, in_order
-from ingest.nodes.endless import EmptyPassGuard
 from ingest.nodes.fetch import Fetched, not_found, picked
 from ingest.nodes.node import ROWS_PER_CHUNK, Traits
 from ingest.nodes.transform import function_key, seeds_of
@@ -22,14 +21,12 @@ from ingest.runtime.chunk import After, Chunk, PlaceOf
 from ingest.runtime.estimate import SizeEstimate
 from ingest.runtime.request import Epoch
 from ingest.runtime.run import Run
-from ingest.runtime.tasks import TASK_BYTES
+from ingest.runtime.tasks import TASK_BYTES, TRIAL_ROWS
 from ingest.runtime.timing import waiting
 from ingest.schema.schema import Schema
 from ingest.transforms.expansions import Expansion, flat_mapped, rows_of_batch, split_rows
 from ingest.transforms.functions import Function
 from ingest.transforms.steps import Map
-
-_TRIAL_ROWS = 4
 
 
 @dataclass(frozen=True)
@@ -49,6 +46,8 @@ class _Origin:
 class Expanded(Uneven):
     """A bundle is one element of the child, and `used` counts the elements that were given of it."""
 
+    may_give_nothing = True
+
     @abstractmethod
     def expansions(self, run: Run, epoch: Epoch, inputs: Iterator[Input]) -> Iterator[tuple[_Origin, Expansion]]: ...
 
@@ -56,10 +55,6 @@ class Expanded(Uneven):
     def traits(self) -> Traits:
         traits = replace(super().traits, filters=True, locatable=not self.replays, seeds_by_place=True)
         return replace(traits, chunk_rows=ROWS_PER_CHUNK)
-
-    def made_from(self, run: Run, epoch: Epoch, saved: Cursor) -> Iterator[Chunk]:
-        guard = EmptyPassGuard(run)
-        return guard.watching(super().made_from(guard.run, epoch, saved), self.traits.endless)
 
     def made(self, run: Run, epoch: Epoch, inputs: Iterator[Input], notes: Any) -> Iterator[Chunk]:
         for origin, made in self.expansions(run, epoch, inputs):
@@ -153,7 +148,7 @@ class FlatMapped(Expanded):
                 start, slots = 0, each.chunk.slots
                 while start < slots:
                     # One row may become a great many, so tasks stay tiny until the first results show how many.
-                    rows = _TRIAL_ROWS if sizes.is_unknown else max(int(TASK_BYTES / sizes.row_bytes(1)), 1)
+                    rows = TRIAL_ROWS if sizes.is_unknown else max(int(TASK_BYTES / sizes.row_bytes(1)), 1)
                     piece = each.chunk.cut(start, start := min(start + min(rows, Map.task_rows), slots))
                     seeds = seeds_of(piece, batched, not self.replays) if self.function.takes_rng else None
                     job = engine.submit(flat_mapped, function, piece.rows, batched, key, seeds, about=about)

@@ -11,7 +11,6 @@ from ingest.elements.packs import Packing, Packs
 from ingest.elements.tokens import Numbers, Tokens
 from ingest.errors import UsageError
 from ingest.nodes.counted_pack import CountedPack, in_pieces, is_countable, packed_schema, packs_per_chunk
-from ingest.nodes.endless import EmptyPassGuard
 from ingest.nodes.fetch import not_found, source_still_needed
 from ingest.nodes.node import Node, Traits
 from ingest.nodes.source import SourceNode
@@ -40,6 +39,7 @@ class UnevenPack(Uneven):
     packing: Packing
 
     method = "pack"
+    may_give_nothing = True
 
     @property
     def arguments(self) -> str:
@@ -55,10 +55,6 @@ class UnevenPack(Uneven):
 
     def schema(self, run: Run) -> Schema | None:
         return packed_schema(self.child, self.packing, run)
-
-    def made_from(self, run: Run, epoch: Epoch, saved: Cursor) -> Iterator[Chunk]:
-        guard = EmptyPassGuard(run)
-        return guard.watching(super().made_from(guard.run, epoch, saved), self.traits.endless)
 
     def _chunks(self, run: Run, packs: Packs, after: After, given: int = 0) -> Iterator[Chunk]:
         for first, rows in in_pieces(packs, given, self.packing.longest, run):

@@ -21,6 +21,7 @@ from typing import Any
 
 from ingest.errors import StateError
 from ingest.nodes.batch import Batched
+from ingest.nodes.endless import EmptyPassGuard
 from ingest.nodes.node import Node, Traits, Wrapper
 from ingest.nodes.shard import check_may_advance_unevenly
 from ingest.plan import places
@@ -52,6 +53,8 @@ def holding(cursor: Cursor, held: Iterable[Place], used: int = 0, *more: Any) ->
 class Uneven(Wrapper):
     method = ""
     always_replays = False
+    may_give_nothing = False
+    """Whether its input can go on without making an element, which an endless stream must notice."""
 
     def __post_init__(self) -> None:
         check_may_advance_unevenly(self.child.traits, self.method)
@@ -101,7 +104,7 @@ class Uneven(Wrapper):
         saved = cursor if isinstance(cursor, dict) else {"count": 0, "child": None, "waiting": []}
         count, replayed = saved["count"], cursor if isinstance(cursor, int) else 0
         run = replace(run, needs_places=not self.replays)
-        for chunk in timed(self.made_from(run, epoch, saved), self.stage, run.recorder):
+        for chunk in timed(self._made_from(run, epoch, saved), self.stage, run.recorder):
             if count + chunk.slots > replayed:
                 chunk = chunk.with_after(count.__add__ if self.replays else _counted(chunk.after, count))
                 yield chunk.cut(max(replayed - count, 0), chunk.slots)
@@ -111,13 +114,16 @@ class Uneven(Wrapper):
     def stage(self) -> str:
         return self.method
 
-    def made_from(self, run: Run, epoch: Epoch, saved: Cursor) -> Iterator[Chunk]:
+    def _made_from(self, run: Run, epoch: Epoch, saved: Cursor) -> Iterator[Chunk]:
+        guard = EmptyPassGuard(run) if self.may_give_nothing else None
+        run = run if guard is None else guard.run
         inputs = timed(
             self._inputs(run.for_batches_of(None), epoch, saved["child"], saved["waiting"]),
             "assembly",
             run.recorder,
         )
-        return self.made(run, epoch, inputs, saved.get("notes"))
+        chunks = self.made(run, epoch, inputs, saved.get("notes"))
+        return chunks if guard is None else guard.watching(chunks, self.traits.endless)
 
     def _inputs(self, run: Run, epoch: Epoch, start: Cursor, waiting: list[Any]) -> Iterator[Input]:
         batched = self.child.traits.batched

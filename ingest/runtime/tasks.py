@@ -26,7 +26,7 @@ TASK_BYTES = 8 << 20
 _BYTES_PER_COLUMN = 64 << 10
 _LARGEST_TASK = 128 << 20
 _SMALLEST_WORTHWHILE_TASK = 2 << 20
-_TRIAL_ROWS = 4
+TRIAL_ROWS = 4
 _SMALL_BATCH, _MOST_LARGE_BATCHES_IN_TASK = 2 << 20, 4
 _LARGEST_SHARED_TASK = 64 << 20
 _LONGEST_SHARED_TASK = 0.04  # in seconds
@@ -98,7 +98,7 @@ class TaskCutter:
         batch_size, row_bytes = self.batch_size, self.estimate.row_bytes(row_bytes)
         rows = min(task_rows(steps, row_bytes, self.decoder.columns), max(int(self.most_bytes / row_bytes), 1))
         if self.estimate.is_unknown and self.decoder.is_size_uncertain:
-            return min(rows, _TRIAL_ROWS)
+            return min(rows, TRIAL_ROWS)
         # A task of only a few batches need not be copied apart afterwards; see `Chunk.compacted`.
         if (few_batches := MOST_BATCHES_SHARING_MEMORY * batch_size) * row_bytes >= _SMALLEST_WORTHWHILE_TASK:
             rows = min(rows, few_batches)

@@ -49,9 +49,6 @@ def read_ranges(ranges: Sequence[_Range]) -> None:
         if isinstance(backend := file.store.backend, Local):
             with file.store.failures_named(file.url):
                 backend.read_many(file.path, Entry("file", file.size, file.version), [each[1:] for each in own])
-        elif file.store.is_local:
-            for each in own:
-                _read(each)
         else:
             for _, offset, out in own:
                 step = -(-len(out) // max(round(len(out) / _LONGEST_REQUEST), 1))
