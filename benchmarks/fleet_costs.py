@@ -1,4 +1,4 @@
-"""What the Ray fleet costs in CPU time, by process: the table in docs/scale.md. It runs on Linux.
+"""What the Ray fleet costs in CPU time, by process: the table in docs/internals/scale.md. It runs on Linux.
 
 python benchmarks/fleet_costs.py build/workloads
 """

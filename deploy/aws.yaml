@@ -4,7 +4,7 @@
 #   ray submit deploy/aws.yaml ingest.py -- --source s3://bucket/tfrecords/ --destination s3://bucket/parquet/
 #   ray down deploy/aws.yaml
 #
-# First create the two instance profiles below; docs/cluster.md lists their permissions.
+# First create the two instance profiles below; docs/reference/cluster.md lists their permissions.
 cluster_name: ingest
 max_workers: 4
 

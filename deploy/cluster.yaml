@@ -4,7 +4,7 @@
 #   ray submit deploy/cluster.yaml ingest.py
 #   ray down deploy/cluster.yaml
 #
-# Set ssh_user to your login. As it stands, the cluster is this machine alone. See docs/cluster.md.
+# Set ssh_user to your login. As it stands, the cluster is this machine alone. See docs/reference/cluster.md.
 cluster_name: ingest
 
 provider:

@@ -1,4 +1,4 @@
-"""Imports run one way through the package, as docs/architecture.md lists it."""
+"""Imports run one way through the package, as docs/internals/architecture.md lists it."""
 
 import ast
 import graphlib
@@ -34,7 +34,7 @@ def test_there_are_no_cycles():
 
 
 def test_imports_follow_the_architecture_page():
-    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs" / "architecture.md").read_text(), re.MULTILINE)
+    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs" / "internals" / "architecture.md").read_text(), re.MULTILINE)
     depth = {name: number for number, row in enumerate(rows) for name in re.findall(r"`(\w+)(?:/|\.py)`", row)}
     upward = [
         (module, imported)

@@ -1,4 +1,4 @@
-"""Job files: the arguments of a conversion, in YAML. See docs/command.md."""
+"""Job files: the arguments of a conversion, in YAML. See docs/reference/command.md."""
 
 import os
 import re

@@ -1,4 +1,7 @@
-"""The one JSON object that `convert`, `run` and `verify --against` print with `--json`. See docs/conversion.md."""
+"""The one JSON object that `convert`, `run` and `verify --against` print with `--json`.
+
+docs/reference/conversion.md lists its keys.
+"""
 
 import contextlib
 import functools

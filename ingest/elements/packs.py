@@ -1,4 +1,4 @@
-"""The arguments of `pack`, and the packs that they make of some tokens. See docs/order.md for the rules."""
+"""The arguments of `pack`, and the packs that they make of some tokens. See docs/internals/order.md for the rules."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

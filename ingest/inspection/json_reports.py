@@ -1,4 +1,4 @@
-"""Findings and faults as JSON data. See docs/command.md."""
+"""Findings and faults as JSON data. See docs/reference/command.md."""
 
 from typing import Any
 

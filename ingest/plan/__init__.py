@@ -1,1 +1,1 @@
-"""Order version 1, as pure functions of arrays: no I/O, no Arrow, no Ray. docs/order.md specifies it."""
+"""Order version 1, as pure functions of arrays: no I/O, no Arrow, no Ray. docs/internals/order.md specifies it."""

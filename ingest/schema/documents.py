@@ -1,4 +1,4 @@
-"""The schema file format, as plain data. See docs/schemas.md."""
+"""The schema file format, as plain data. See docs/reference/schemas.md."""
 
 import dataclasses
 import inspect

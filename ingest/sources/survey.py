@@ -55,7 +55,7 @@ class Survey:
         return cls._of_arrays(surveys[0].block_bytes, arrays, heads, any(survey.is_damaged for survey in surveys))
 
     def encode(self) -> bytes:
-        """Index format 1, as docs/order.md describes it."""
+        """Index format 1, as docs/reference/survey.md describes it."""
         distinct: dict[str, int] = {}
         fields = ([head.start, head.line, head.layout, head.compression] for head in self.heads)
         numbers = [distinct.setdefault(json.dumps(each), len(distinct)) for each in fields]

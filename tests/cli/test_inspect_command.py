@@ -188,7 +188,7 @@ def test_the_documented_output_is_real(cli, sample, request):
     def words(text):  # How large the JPEGs are depends on the encoder's version.
         return " ".join(word for word in text.split() if word.strip("0123456789.─"))
 
-    page = words((request.config.rootpath / "docs" / "command.md").read_text())
+    page = words((request.config.rootpath / "docs" / "reference" / "command.md").read_text())
     inspected = words(cli("inspect", sample, terminal=True).text)
     assert inspected in page and inspected in words((request.config.rootpath / "README.md").read_text())
     assert words(cli("head", "-n", 3, sample, "-c", "id,name,image,tokens", terminal=True).text) in page

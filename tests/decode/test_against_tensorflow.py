@@ -1,4 +1,4 @@
-"""The tolerances here are the ones that docs/decoding.md states."""
+"""The tolerances here are the ones that docs/reference/decoding.md states."""
 
 import numpy as np
 import PIL.Image

@@ -1,4 +1,4 @@
-"""Crops, flips, filters, layouts and types. The tolerances here are the ones that docs/decoding.md states."""
+"""Crops, flips, filters, layouts and types. The tolerances here are the ones that docs/reference/decoding.md states."""
 
 import io
 import math

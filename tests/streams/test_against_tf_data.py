@@ -1,4 +1,4 @@
-"""Each method that tf.data also has gives its elements. docs/migrating.md lists the differences that are left."""
+"""Each method that tf.data also has gives its elements. docs/guides/from-tf-data.md lists the differences."""
 
 import random
 import subprocess

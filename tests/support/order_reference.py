@@ -1,4 +1,4 @@
-"""Order version 1, implemented from docs/order.md alone."""
+"""Order version 1, implemented from docs/internals/order.md alone."""
 
 import math
 from fractions import Fraction

@@ -1,4 +1,4 @@
-"""Parquet's metadata taken apart and put together, and its blocks, from the format and docs/order.md alone.
+"""Parquet's metadata taken apart and put together, and its blocks, from the format and docs/internals/order.md alone.
 
 A Thrift struct is a dict of field numbers. A value is an int, bytes, a list or a struct, or else an `Other`.
 """

@@ -1,4 +1,4 @@
-"""Cutting row groups into blocks. This is part of order version 1, and docs/order.md states it."""
+"""Cutting row groups into blocks. This is part of order version 1, and docs/internals/order.md states it."""
 
 from typing import NamedTuple
 

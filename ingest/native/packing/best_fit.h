@@ -1,4 +1,4 @@
-// Best-fit-decreasing bin packing, in one or more columns at once. docs/order.md gives the rule.
+// Best-fit-decreasing bin packing, in one or more columns at once. docs/internals/order.md gives the rule.
 #pragma once
 
 #include <cstddef>

@@ -65,7 +65,7 @@ def write_golden(path):
 
 
 def test_golden_vectors(tmp_path):
-    """These numbers are in docs/order.md, and may never change: saved states depend on them."""
+    """These numbers are in docs/internals/order.md, and may never change: saved states depend on them."""
     path = write_golden(tmp_path / "golden.parquet")
     blocks = reference_blocks(path.read_bytes())
     order = column(ingest.stream(path).select("id").shuffle(seed=7, buffer="8MiB").epoch(2))
