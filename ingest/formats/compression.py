@@ -1,26 +1,25 @@
-"""Recognising, inflating and deflating gzip, zlib and zstd."""
+"""Recognising, inflating and deflating whole files."""
 
-import sys
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 
 from ingest import advice
+from ingest.formats.inflaters import Damaged, inflater_for, zstd
 from ingest.native import tfrecord as kernel
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 SNIFF_BYTES = 4096
 ANY_HISTORY = 2**31
-_MIN_HISTORY_BITS = 10
 _INPUT_STEP = 256 << 10
 _OUTPUT_STEP = 1 << 20
 _BYTEWISE_OUTPUT_STEP = 1 << 10
-_ERRORS: tuple[Any, ...] = (igzip_lib.IsalError, zstd.ZstdError)
+_MAGIC_NUMBERS = {
+    "bzip2": [b"BZh%d%s" % (level, mark) for level in range(1, 10) for mark in (b"1AY&SY", b"\x17rE8P\x90")],
+    "xz": [b"\xfd7zXZ\0"],
+    "zip": [b"PK\x03\x04", b"PK\x05\x06"],
+}
 
 DEFLATERS: dict[str, Callable[[], Any]] = {
     "gzip": lambda: isal_zlib.compressobj(wbits=31),
@@ -30,12 +29,13 @@ DEFLATERS: dict[str, Callable[[], Any]] = {
 
 
 ENDINGS = {"gzip": (".gz", ".gzip"), "zlib": (".zlib", ".zz"), "zstd": (".zst", ".zstd")}
-"""The usual ends of file names. Reading never relies on them."""
+"""The usual ends of the names of files that can be written. Reading never relies on them."""
+_READ_ONLY_ENDINGS = ".bz2", ".xz", ".zip"
 
 
 def is_lost_archive(name: str, size: int) -> bool:
     """Whether a file that is named as compressed has no bytes. Compressing even nothing gives some."""
-    return not size and any(name.lower().endswith(endings) for endings in ENDINGS.values())
+    return not size and any(name.lower().endswith(endings) for endings in (*ENDINGS.values(), _READ_ONLY_ENDINGS))
 
 
 class BrokenStream(Exception):
@@ -51,23 +51,20 @@ def compression_of(head: bytes) -> str | None:
         return "gzip"
     if head[:4] == b"\x28\xb5\x2f\xfd" or (head[0] >> 4 == 5 and head[1:4] == b"\x2a\x4d\x18"):
         return "zstd"
+    for name, numbers in _MAGIC_NUMBERS.items():
+        # A file may have been cut short even inside its magic number.
+        if len(head) > 2 and any(number.startswith(head[: len(number)]) for number in numbers):
+            return name
     # Two bytes of text can pass for a zlib header ("x^", "80"), but zlib data soon holds a control byte.
     is_zlib_header = head[0] & 0x8F == 8 and not head[1] & 0x20 and int.from_bytes(head[:2]) % 31 == 0
     is_binary = any(byte < 32 and byte not in b"\t\n\r" for byte in head) or head[1] >= 0x80
     return "zlib" if is_zlib_header and is_binary and (head[0] == 0x78 or _inflates(head)) else None
 
 
-def _inflater(compression: str, max_history: int) -> Any:
-    if compression == "zstd":
-        bits = max(max_history.bit_length() - 1, _MIN_HISTORY_BITS)
-        return zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: bits})
-    return igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP if compression == "gzip" else igzip_lib.DECOMP_ZLIB)
-
-
 def _inflates(head: bytes) -> bool:
     try:
-        _inflater("zlib", ANY_HISTORY).decompress(head, _OUTPUT_STEP)
-    except _ERRORS:
+        next(inflater_for("zlib", ANY_HISTORY).feed(head, _OUTPUT_STEP), None)
+    except Damaged:
         return False
     return True
 
@@ -80,17 +77,17 @@ def inflate(stored: Callable[[], Iterator[bytes]], compression: str, max_history
             produced += len(data)
             yield data
         return
-    except _ERRORS as error:
-        if "requires too much memory" in str(error):
+    except Damaged as error:
+        if re.search("requires too much memory|Memory usage limit", str(error)):
             limit = f"the limit of {max_history:,} bytes" + advice.see_limit("decompressed_bytes")
-            raise BrokenStream("the zstd stream needs more history than " + limit) from None
+            raise BrokenStream(f"the {compression} stream needs more history than " + limit) from None
         reason = f"the {compression} stream is damaged ({error})"
     # The call that failed has lost its output. To save all that is good, start again and feed that part byte by byte.
     try:
         for data, _ in _inflate(_slices(stored(), max(consumed - _INPUT_STEP, 0)), compression, max_history):
             yield data[produced:]
             produced = max(produced - len(data), 0)
-    except _ERRORS:
+    except Damaged:
         pass
     raise BrokenStream(reason)
 
@@ -114,15 +111,16 @@ def _inflate(slices: Iterator[memoryview], compression: str, max_history: int) -
         data: bytes | memoryview = each
         # Each call allocates as much as it may return, so a call for one byte may return only a little.
         max_output = _OUTPUT_STEP if len(each) > 1 else _BYTEWISE_OUTPUT_STEP
-        while data or (inflater is not None and not inflater.needs_input):
+        while data:
             if inflater is None:
-                if not (data := bytes(data).lstrip(b"\0")):  # Tape and disk tools pad with zeros.
+                # Tape and disk tools pad with zeros. Only bare deflate data, as in a zip archive, can start with one.
+                if not data[0] and compression != "deflate" and not (data := bytes(data).lstrip(b"\0")):
                     break
-                inflater = _inflater(compression, max_history)
-            if output := inflater.decompress(data, max_output):
+                inflater = inflater_for(compression, max_history)
+            for output in inflater.feed(data, max_output):
                 yield output, consumed
-            data = b""
-            if inflater.eof:
-                data, inflater = inflater.unused_data, None
+            if (rest := inflater.rest) is None:
+                break
+            data, inflater = rest, None
     if inflater is not None:
         raise BrokenStream(f"the file ends inside its {compression} stream: it was cut short")

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ingest import storage
 from ingest.advice import message_of
 from ingest.formats.compression import ANY_HISTORY, SNIFF_BYTES, BrokenStream, compression_of, inflate
+from ingest.formats.zip_archive import unzip
 
 _FIRST_READ = 256 << 10
 _LOCAL_READ = 1 << 20
@@ -30,21 +31,21 @@ class Plain:
     fault: str | None = None
 
     def __init__(self, file: storage.File, start: bytes = b"") -> None:
-        self._file, self._start = file, start
+        self.file, self._start = file, start
         self.size: int | None = file.size
 
     def peek(self, size: int) -> bytes:
-        if len(self._start) < min(size, self._file.size):
-            self._start += storage.read(self._file, len(self._start), size - len(self._start))
+        if len(self._start) < min(size, self.file.size):
+            self._start += storage.read(self.file, len(self._start), size - len(self._start))
         return self._start[:size]
 
     def read_into(self, offset: int, out: NDArray[np.uint8]) -> int:
         """Fill `out`, or as much of it as the content has, and say how much that was."""
-        out = out[: max(self._file.size - offset, 0)]
+        out = out[: max(self.file.size - offset, 0)]
         if offset + len(out) <= len(self._start):
             out[:] = np.frombuffer(self._start, np.uint8)[offset : offset + len(out)]
         else:
-            storage.read_ranges([(self._file, offset, out)])
+            storage.read_ranges([(self.file, offset, out)])
         return len(out)
 
     def chunks(self) -> Iterator[bytes]:
@@ -52,7 +53,7 @@ class Plain:
 
         Chunks end at multiples of the inflater's input step, so that damage shows at the same place in any store.
         """
-        file = self._file
+        file = self.file
         if len(self._start) == file.size:
             yield from (self._start[at : at + _LOCAL_READ] for at in range(0, file.size, _LOCAL_READ))
             return
@@ -66,7 +67,7 @@ class Plain:
 
 class _PlainOnDemand(Plain):
     def chunks(self) -> Iterator[bytes]:
-        return (storage.read(self._file, at, _FIRST_READ) for at in range(0, self._file.size, _FIRST_READ))
+        return (storage.read(self.file, at, _FIRST_READ) for at in range(0, self.file.size, _FIRST_READ))
 
 
 class _ReadAhead:
@@ -157,7 +158,10 @@ def open_content(
 ) -> Content:
     if compression is None and encoding is None:
         return stored
-    chunks = inflate(stored.chunks, compression, max_history) if compression else stored.chunks()
+    if compression == "zip":
+        chunks = unzip(stored.file, stored.chunks, max_history)
+    else:
+        chunks = inflate(stored.chunks, compression, max_history) if compression else stored.chunks()
     return Sequential(_transcoded(chunks, encoding) if encoding else chunks)
 
 

@@ -48,7 +48,9 @@ def _detect(files: Sequence[storage.File]) -> str:
         if is_named_as_parquet(file) and is_parquet(file):
             return "parquet"
         content, compression = open_on_demand(file, None)
-        if not (head := content.peek(_HEAD_BYTES)):
+        head = content.peek(_HEAD_BYTES)
+        # A compressed file that breaks before its first byte says no more about the format than an empty one.
+        if not head or (content.fault and len(head) == 1):
             continue
         if kernel.find_record_header(head[:12], 0) == 0:
             return "tfrecord"

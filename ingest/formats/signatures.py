@@ -17,21 +17,17 @@ _SIGNATURES = [
     (
         rb"PAR1[\x00-\x1f]",
         "a Parquet file",
-        "read it as Parquet, apart from other files and not packed in gzip or zstd",
+        "read it as Parquet, apart from other files and not compressed as a whole: unpack it first",
     ),
     (rb"ARROW1\0|\xff\xff\xff\xff..\0\0", "an Arrow file", "read it with pyarrow.ipc"),
-    (rb"PK\x03\x04.{0,2000}?(xl/|\[Content_Types]\.xml)", "an Excel workbook (a zip archive)", _EXPORT),
-    (rb"PK\x03\x04.{0,200}?opendocument\.spreadsheet", "an OpenDocument spreadsheet (a zip archive)", _EXPORT),
     (rb"\xd0\xcf\x11\xe0", "an old Excel workbook, or another Office file", _EXPORT),
     (rb"PK(\x03\x04|\x05\x06)", "a zip archive", _UNPACK),
     (rb".{257}ustar(\0|  \0)", "a tar archive", _UNPACK),
     (rb"7z\xbc\xaf", "a 7-Zip archive", _UNPACK),
     (rb"Rar!\x1a", "a RAR archive", _UNPACK),
-    (rb"BZh[1-9](1AY&SY|\x17rE8P)", "a bzip2 file", _RECOMPRESS),
-    (rb"\xfd7zXZ\0", "an xz file", _RECOMPRESS),
     (rb"\x04\x22\x4d\x18", "an LZ4 file", _RECOMPRESS),
     (rb"\xff\x06\0\0sNaPpY", "a Snappy file", _RECOMPRESS),
-    (rb"\x1f\x8b\x08|\x28\xb5\x2f\xfd", "compressed twice", "unpack it once"),
+    (rb"\x1f\x8b\x08|\x28\xb5\x2f\xfd|BZh[1-9]1AY&SY|\xfd7zXZ\0", "compressed twice", "unpack it once"),
     (rb"\x89PNG", "a PNG image", _PICTURE),
     (rb"\xff\xd8\xff", "a JPEG image", _PICTURE),
     (rb"GIF8[79]a", "a GIF image", _PICTURE),
@@ -55,6 +51,15 @@ def known_signature(head: bytes) -> str | None:
     for pattern, what, remedy in _SIGNATURES:
         if re.match(pattern, head, re.DOTALL):
             return f"this seems to be {what}; {remedy}"
+    return None
+
+
+def known_archive(names: set[str]) -> str | None:
+    """Why a zip archive of these files is not one of data, where it is a document."""
+    if "[Content_Types].xml" in names:
+        return f"this seems to be an Excel workbook (a zip archive), or another Office file; {_EXPORT}"
+    if {"mimetype", "content.xml"} <= names:
+        return f"this seems to be an OpenDocument spreadsheet (a zip archive); {_EXPORT}"
     return None
 
 

@@ -10,7 +10,9 @@ from ingest import storage
 from ingest.engine.protocol import Engine
 from ingest.formats.base import FramedFormat
 from ingest.formats.compression import BrokenStream, inflate
+from ingest.formats.content import open_on_demand
 from ingest.formats.rows import EncodedRows, Piece
+from ingest.formats.zip_archive import data_member
 from ingest.sources.extents import Extent, Tally, read_head
 from ingest.sources.files import FileSource
 from ingest.sources.inference import sample_places
@@ -23,6 +25,7 @@ _PLACES = 16
 _REMOTE_PLACES = 8  # Each remote read takes more than its block, to save round trips.
 _MAX_SAMPLE_BYTES = 3 << 20
 _PROBE_BYTES = 256 << 10
+_BZIP2_PROBE_BYTES = 1 << 20  # Nothing comes out of bzip2 until it has a whole block.
 _PROBE_STEP = 2 << 10
 
 
@@ -113,8 +116,12 @@ def _size(tally: Tally) -> int:
 
 def _inflation(tally: Tally, encoding: str | None) -> float:
     """The ratio of uncompressed UTF-8 bytes to stored bytes, at the start of a file."""
-    data, ratio = storage.read(tally.file, 0, _PROBE_BYTES), 1.0
-    if tally.head.compression is not None:
+    probe_bytes = _BZIP2_PROBE_BYTES if tally.head.compression == "bzip2" else _PROBE_BYTES
+    data, ratio = storage.read(tally.file, 0, probe_bytes), 1.0
+    if tally.head.compression == "zip":
+        data = open_on_demand(tally.file, None)[0].peek(_PROBE_BYTES)
+        ratio = data_member(tally.file).file_size / tally.file.size
+    elif tally.head.compression is not None:
         stored, consumed, produced = data, 0, 0
 
         def steps() -> Iterator[bytes]:

@@ -1,9 +1,7 @@
 """Lines of text, and what other files seem to be."""
 
-import bz2
 import gzip
 import io
-import lzma
 import random
 import zipfile
 
@@ -52,12 +50,10 @@ def parquet():
 
 OTHERS = {
     "Parquet": gzip.compress(parquet()),
-    "a zip archive": zipped("table.csv"),
+    "a zip archive": gzip.compress(zipped("table.csv")),
     "Excel workbook": zipped("[Content_Types].xml"),
     "PNG image": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR",
     "JPEG image": b"\xff\xd8\xff\xe0\0\x10JFIF\0",
-    "bzip2": bz2.compress(b"a,b\n"),
-    "xz": lzma.compress(b"a,b\n"),
     "compressed twice": gzip.compress(gzip.compress(b"a,b\n")),
     "JSON lines": gzip.compress(b'{"a": 1, "b": 2}\n{"a": 3, "b": 4}\n'),
     "JSON, not": b'[\n  {"a": 1,\n   "b": 2}\n]\n',
