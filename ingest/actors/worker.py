@@ -10,9 +10,9 @@ from typing import Any
 
 import ray
 
+from ingest.abandonment import abandoned_when
 from ingest.actors.serialization import Pickled, PickledError
 from ingest.engine.protocol import KeptOnWorker
-from ingest.engine.threads import abandoned_when
 from ingest.storage.retries import take_retries
 
 MAX_WAITING_TASKS = 16

@@ -22,7 +22,7 @@ from ingest.conversion.recipe import Recipe
 from ingest.conversion.schedule import Schedule
 from ingest.conversion.summary import ConversionSummary, DryRun
 from ingest.conversion.task import write_file
-from ingest.errors import DataError, IngestWarning, StorageError, UsageError, printable
+from ingest.errors import DataError, IngestWarning, UsageError, printable
 from ingest.formats.compression import is_lost_archive
 from ingest.formats.parquet.format import Parquet
 from ingest.limits import Limits
@@ -170,7 +170,7 @@ def _run(planner: Planner, plan: Plan, ledger: Ledger, recorder: Recorder) -> se
             schedule = Schedule(planner.engine(), recipe, plan.files, ledger, output, recorder, progress)
             schedule.run()
     except Exception:
-        with contextlib.suppress(StorageError):
+        with storage.cleaning_up():
             output.discard_drafts()
         raise
     receipts = [each for each in ledger.receipts if each.group >= manifest.finished_groups]

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ingest import storage
+from ingest.abandonment import is_abandoned
 from ingest.bad_row import BadRow
 from ingest.conversion.manifest import Group, Place
 from ingest.conversion.options import OutputOptions
@@ -16,7 +17,6 @@ from ingest.decode.in_steps import rows_in_steps
 from ingest.elements.loose import settled_batch
 from ingest.elements.uniform import with_schema
 from ingest.engine.protocol import KeptOnWorker
-from ingest.engine.threads import is_abandoned
 from ingest.errors import WorkerError
 from ingest.formats.rows import Head, Rows
 from ingest.plan.positions import ENDLESS

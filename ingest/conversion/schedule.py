@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from ingest import storage
+from ingest.abandonment import abandoned_when
 from ingest.conversion.ledger import Ledger
 from ingest.conversion.manifest import Place, Receipt
 from ingest.conversion.output import Output
@@ -47,6 +48,7 @@ class Schedule:
         """For each group, its task and whether that had to guess its start."""
         self._commits: deque[Future[None]] = deque()
         self._pool = ThreadPoolExecutor(_COMMITS_AT_ONCE, "ingest-commit")
+        self._is_over = False
         self._failures: dict[int, DataError] = {}
         self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
 
@@ -63,12 +65,17 @@ class Schedule:
             for commit in self._commits:
                 commit.result()
         finally:
+            self._is_over = True
             for job, _ in self._running.values():
                 job.cancel()
             self._pool.shutdown()
             self.recipe.reader.end_pass()
         if self._failures:
             raise self._failures[min(self._failures)]
+
+    def _commit(self, receipt: Receipt, drafts: Sequence[storage.Drafted]) -> None:
+        with abandoned_when(lambda: self._is_over):
+            self.output.commit(receipt, drafts)
 
     def _submit(self, number: int, head: Head | None = None) -> None:
         group, place = self.ledger.manifest.groups[number], self.ledger.next_place(number)
@@ -99,7 +106,7 @@ class Schedule:
             self._submit(group)
         elif (skipped := self._skipped_records(group, reading, place.line if is_guess else 0)) is not None:
             receipt = self._receipt(group, place, written, is_guess, skipped)
-            self._commits.append(self._pool.submit(self.output.commit, receipt, written.drafts))
+            self._commits.append(self._pool.submit(self._commit, receipt, written.drafts))
             self.progress.advance(receipt.stored_bytes)
             self.ledger.add(receipt)
             self.left_out |= reading.left_out

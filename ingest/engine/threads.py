@@ -1,15 +1,15 @@
 """The engine of threads in this process. The kernel and Arrow release the GIL, so they run in parallel."""
 
 import atexit
-import contextlib
 import os
 import queue
 import threading
 import time
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
+from ingest.abandonment import abandoned_when
 from ingest.engine.future import Future, check_same_process, closed_error
 from ingest.engine.protocol import KeptOnWorker
 from ingest.storage.retries import take_retries
@@ -18,23 +18,6 @@ _WAITING_THREADS = 16
 _GRACE_SECONDS = 1.0
 
 _open_engines: "weakref.WeakSet[Threads]" = weakref.WeakSet()
-_this_thread = threading.local()
-
-
-def is_abandoned() -> bool:
-    """Whether nobody waits for the task on this thread any more. Long loops ask, so that closing is prompt."""
-    check = getattr(_this_thread, "check", None)
-    return check is not None and check()
-
-
-@contextlib.contextmanager
-def abandoned_when(check: Callable[[], bool]) -> Iterator[None]:
-    """Around a task, it gives `is_abandoned` its answer."""
-    _this_thread.check = check
-    try:
-        yield
-    finally:
-        _this_thread.check = None
 
 
 def join_briefly(threads: Iterable[threading.Thread]) -> None:

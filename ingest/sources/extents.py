@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ingest import storage
+from ingest.abandonment import is_abandoned
 from ingest.engine.protocol import KeptOnWorker
-from ingest.engine.threads import is_abandoned
 from ingest.formats.rows import Head, Rows
 from ingest.plan.positions import ENDLESS
 

@@ -5,6 +5,7 @@ from ingest.storage.files import File, read, read_ranges
 from ingest.storage.folder import Draft, Drafted, Folder
 from ingest.storage.listing import SHARD_SET, Uri, is_data, list_files
 from ingest.storage.options import Options
+from ingest.storage.retries import cleaning_up
 
 __all__ = [
     "SHARD_SET",
@@ -15,6 +16,7 @@ __all__ = [
     "Options",
     "Pending",
     "Uri",
+    "cleaning_up",
     "concurrently",
     "is_data",
     "list_files",

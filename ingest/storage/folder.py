@@ -11,6 +11,7 @@ from ingest.errors import NotFoundError
 from ingest.storage.backend import Backend, NotAFolder, Upload
 from ingest.storage.files import File
 from ingest.storage.options import Options
+from ingest.storage.retries import cleaning_up
 from ingest.storage.store import Store
 
 
@@ -38,7 +39,7 @@ class Draft:
     def __exit__(self, *_: object) -> None:
         if not self.closed:
             self.closed = True
-            with contextlib.suppress(Exception):
+            with cleaning_up():
                 self._upload.abandon()
 
     def write(self, data: Any) -> int:
@@ -130,7 +131,7 @@ class Folder:
             backend.publish(path, drafted.handle, drafted.size)
 
     def discard(self, drafted: Drafted) -> None:
-        with contextlib.suppress(OSError), self._at(drafted.name) as (backend, path):
+        with cleaning_up(), self._at(drafted.name) as (backend, path):
             backend.discard(path, drafted.handle)
 
     def discard_drafts(self, prefix: str, scratch: str) -> None:

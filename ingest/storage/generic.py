@@ -37,7 +37,7 @@ def _entry(info: dict[str, Any]) -> Entry:
 
 def _attempts(error: Exception) -> int:
     if isinstance(error, aiohttp.ClientResponseError):
-        return retries.ATTEMPTS if error.status in retries.TRANSIENT_STATUSES else 1
+        return retries.attempts_for_status(error.status)
     if isinstance(error, aiohttp.ClientConnectorError):
         return retries.FEW_ATTEMPTS
     is_broken = isinstance(error, aiohttp.ClientConnectionError | aiohttp.ClientPayloadError)

@@ -83,8 +83,7 @@ class Client:
 
     def _attempts(self, error: Exception) -> int:
         if isinstance(error, Refused):
-            is_transient = error.code in _TRANSIENT_CODES or error.status in retries.TRANSIENT_STATUSES
-            return retries.ATTEMPTS if is_transient else 1
+            return max(retries.attempts_for_status(error.status), retries.ATTEMPTS * (error.code in _TRANSIENT_CODES))
         if isinstance(error, botocore.exceptions.ConnectionError) and not self._has_answered:
             return retries.FEW_ATTEMPTS
         return retries.ATTEMPTS if isinstance(error, _BROKEN_CONNECTIONS) else 1

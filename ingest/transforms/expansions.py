@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ingest.abandonment import is_abandoned
 from ingest.elements.arrays import Arrays, Form
 from ingest.elements.loose import settled
 from ingest.elements.to_arrow import RowBuilder, batch_of_element
 from ingest.elements.to_numpy import batch_element, is_one_row, row_elements
 from ingest.engine.future import closed_error
-from ingest.engine.threads import is_abandoned
 from ingest.errors import SchemaError
 from ingest.plan.hashing import derive
 from ingest.transforms.functions import Failure, Function

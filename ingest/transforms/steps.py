@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ingest.abandonment import is_abandoned
 from ingest.elements.nesting import Nesting, as_element
 from ingest.elements.time_zones import with_time_zones
 from ingest.elements.to_arrow import RowBuilder, batch_of_columns, batch_of_element
 from ingest.elements.to_numpy import batch_element, row_elements
 from ingest.engine.future import closed_error
-from ingest.engine.threads import is_abandoned
 from ingest.errors import SchemaError
 from ingest.plan.hashing import derive
 from ingest.schema.schema import Schema, selected, some_names

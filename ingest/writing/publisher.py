@@ -1,6 +1,5 @@
 """The one way in which new output takes the place of old, for `convert`, `to_parquet` and `to_tfrecord`."""
 
-import contextlib
 import posixpath
 import re
 from collections.abc import Collection, Sequence
@@ -53,10 +52,12 @@ class Publisher:
         try:
             storage.concurrently(self.folder.publish, drafts)
         except BaseException:
-            for name in {draft.name for draft in drafts} - self.entries.keys():
-                with contextlib.suppress(OSError):
-                    self.folder.remove(name)
+            storage.concurrently(self._take_back, list({draft.name for draft in drafts} - self.entries.keys()))
             raise
+
+    def _take_back(self, name: str) -> None:
+        with storage.cleaning_up():
+            self.folder.remove(name)
 
     def remove_own_files(self, keep: Collection[str] = ()) -> None:
         names = [name for name in self.own_files if name not in keep]

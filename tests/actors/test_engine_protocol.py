@@ -13,8 +13,8 @@ import pytest
 from support.ray_cluster import eventually
 
 import ingest
+from ingest.abandonment import is_abandoned
 from ingest.engine.protocol import KeptOnWorker
-from ingest.engine.threads import is_abandoned
 from ingest.runtime.workers import Workers
 from ingest.stats import Recorder
 from ingest.storage.retries import note_retries

@@ -62,9 +62,9 @@ def test_a_conversion_rides_out_passing_faults(url, s3, tmp_path, engine):
 def test_lasting_faults_are_raised_after_a_bounded_number_of_tries(url, s3, on_error):
     stream = ingest.stream(f"{url}/part-001", SCHEMA, storage_options=s3.options, on_error=on_error)
     s3.proxy.reset()
-    s3.proxy.rule = lambda request: refusal(503, "SlowDown")
+    s3.proxy.rule = lambda request: refusal(500, "InternalError")
     message = failure_of(lambda: list(stream))
-    assert f"{url}/part-001" in message and "SlowDown" in message
+    assert f"{url}/part-001" in message and "InternalError" in message
     assert len(s3.proxy.requests) == 10
 
 
