@@ -1,4 +1,4 @@
-"""The node of `batch`."""
+"""The nodes of `batch` and `padded_batch`."""
 
 import functools
 import itertools
@@ -9,17 +9,15 @@ from ingest.elements.padding import Padding
 from ingest.errors import CorruptRecordError, UsageError
 from ingest.nodes.fetch import Fetched, source_still_needed
 from ingest.nodes.node import Node, NumberedStep, Traits, Wrapper
-from ingest.nodes.pull import Pulled, Trail
+from ingest.nodes.rechunk import joined_batch, parts_of_batches
 from ingest.nodes.shard import check_may_advance_unevenly
 from ingest.plan.places import Place, as_tuples, decode, encode
 from ingest.plan.positions import ENDLESS
 from ingest.plan.state import Cursor
-from ingest.runtime.chunk import MOST_BATCHES_SHARING_MEMORY, Chunk, PlaceOf, concatenated
+from ingest.runtime.chunk import Chunk, PlaceOf
 from ingest.runtime.request import Epoch
 from ingest.runtime.run import Run
 from ingest.transforms.steps import Select
-
-_SMALLEST_COPY = 256 << 10
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,8 @@ class Batched(Wrapper):
     def traits(self) -> Traits:
         traits = self.child.traits
         uneven = traits.uneven or (traits.skips and self.drop_remainder)
-        # Filled batches of what skipping leaves cannot be counted ahead.
+        # Ranks in lockstep get short batches where records were skipped. Elsewhere the batches are filled up, so their
+        # number cannot be known ahead.
         sparse = traits.sparse or (traits.skips and (uneven or traits.shard is None))
         return replace(traits, addressable=False, batched=True, windowed=False, uneven=uneven, sparse=sparse)
 
@@ -58,8 +57,8 @@ class Batched(Wrapper):
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
         size, by_position = self.batch_size, self.traits.in_lockstep
         chunks = self.child.open(replace(run.for_batches_of(size), most_rows=None), epoch, cursor)
-        for parts in _grouped(chunks, size, by_position, self.drop_remainder, compacts=True):
-            if not (batch := _joined(parts)).size:
+        for parts in parts_of_batches(chunks, size, by_position, self.drop_remainder, compacts=True):
+            if not (batch := joined_batch(parts)).size:
                 last = run.recorder.stats.skipped[-1]
                 raise CorruptRecordError(
                     f"{last.reason}. Every record of a batch was skipped, so this rank cannot keep step with the "
@@ -97,6 +96,8 @@ def _place_of_batch(parts: list[Chunk]) -> PlaceOf:
 
 @dataclass(frozen=True)
 class Padded(Wrapper):
+    """`padded_batch` is this node over a `Batched` one."""
+
     padding: Padding
 
     def describe(self, order_only: bool) -> str:
@@ -112,68 +113,3 @@ class Padded(Wrapper):
 
     def fetch(self, run: Run, epoch: Epoch, places: Sequence[Place]) -> Fetched:
         return list(map(self.padding, self.child.fetch(run, epoch, places)))
-
-
-def open_in_step(node: Node, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
-    """`node.open`, with chunks that are the same after a resume and, for ranks that keep step, equal in number."""
-    traits = node.traits
-    if traits.batched or not (traits.in_lockstep or traits.chunk_rows):
-        yield from node.open(run, epoch, cursor)
-        return
-    yield from open_in_chunks_of(traits.chunk_rows or node.convenient_rows(run), node, run, epoch, cursor)
-
-
-def open_in_chunks_of(size: int, node: Node, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
-    """Unbatched rows, cut as `batch` would cut them."""
-    chunks = node.open(run.for_batches_of(size), epoch, cursor)
-    for parts in _grouped(chunks, size, node.traits.in_lockstep, False):
-        yield parts[0] if len(parts) == 1 else _joined_rows(parts)
-
-
-def _grouped(
-    chunks: Iterator[Chunk], size: int, by_position: bool, drop_remainder: bool, compacts: bool = False
-) -> Iterator[list[Chunk]]:
-    """The parts of each batch. It has `size` rows or, `by_position`, `size` slots of which some may be empty."""
-    parts: list[Chunk] = []
-    missing = size
-    for whole in chunks:
-        for chunk in _compacted(whole, size, missing, by_position) if compacts else [whole]:
-            start, count = 0, chunk.slots if by_position else chunk.size
-            cut = chunk.cut if by_position or chunk.kept is None else chunk.cut_rows
-            while start < count:
-                stop = min(start + missing, count)
-                parts.append(cut(start, stop))
-                missing -= stop - start
-                start = stop
-                if not missing:
-                    yield parts
-                    parts, missing = [], size
-    if parts and not drop_remainder:
-        yield parts
-
-
-def _compacted(chunk: Chunk, size: int, missing: int, by_position: bool) -> Iterator[Chunk]:
-    """A batch is a view of its chunk, so a caller who keeps one keeps it all. So a chunk of many batches is copied in
-    small pieces. The first piece ends with the batch that has `missing` rows to go, or with a later one."""
-    rows, total_bytes = chunk.whole.num_rows, chunk.whole.get_total_buffer_size()
-    if rows <= MOST_BATCHES_SHARING_MEMORY * size or total_bytes <= 2 * _SMALLEST_COPY:
-        yield chunk
-        return
-    step = max(_SMALLEST_COPY * rows // (total_bytes * size), 1) * size
-    count, cut = (chunk.slots, chunk.cut) if by_position else (chunk.size, chunk.cut_rows)
-    for start, stop in itertools.pairwise([0, *range(step - size + missing, count, step), count]):
-        yield cut(start, stop).compacted()
-
-
-def _joined(parts: list[Chunk]) -> Chunk:
-    last = parts[-1]
-    if len(parts) == 1:
-        return Chunk(last.whole, last.first, last.size, 1, None, last.end())
-    return Chunk.of_element(concatenated([part.rows for part in parts if part.size] or [last.rows]), last.end())
-
-
-def _joined_rows(parts: list[Chunk]) -> Chunk:
-    """One chunk of unbatched rows, which still has a cursor for each."""
-    rows, start = _joined(parts).whole, parts[0].after
-    pulled = Pulled(parts, trail := Trail(lambda: start(0), parts))
-    return Chunk(rows, 0, rows.num_rows, trail.slots, pulled.kept, trail.after, parts[0].place and trail.place)

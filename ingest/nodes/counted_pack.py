@@ -2,6 +2,8 @@
 
 The index has the tokens of each block, so the number of packs is known, and so is the window in which any pack begins.
 A pack therefore has a position like a row's, and everything that works by position works on packs.
+
+A *section* (see plan/totals.py) is a run of rows whose number of tokens is known: a block, or a shuffled window.
 """
 
 import functools
@@ -33,6 +35,7 @@ _TOKENS_PER_ANSWER = 1 << 22
 
 
 def is_countable(node: Node) -> bool:
+    """Whether its rows come straight from files, so that the index can hold their tokens."""
     if isinstance(node, SourceNode):
         return node.is_countable
     return isinstance(node, Repeat | Concatenation) and all(map(is_countable, node.children))
@@ -112,7 +115,7 @@ class CountedPack(Node):
             first_row = int(rows_wanted(row)[0])
             if first_row == (section := totals.at_row(first_row)).rows.start:
                 if first_row == row and token != section.units.start:
-                    break
+                    break  # The section before it did not have the tokens that the index says.
                 token = section.units.start
             row = first_row + chunk.slots
             if not len(packs := wanted(pack)):

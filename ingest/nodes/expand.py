@@ -11,13 +11,13 @@ import numpy as np
 from ingest.engine.pipeline import Submitted, in_order
 from ingest.nodes.fetch import Fetched, not_found, picked
 from ingest.nodes.node import ROWS_PER_CHUNK, Traits
-from ingest.nodes.transform import function_key, seeds_of
+from ingest.nodes.seeds import function_key, seeds_of
 from ingest.nodes.uneven import Input, Uneven, holding
 from ingest.plan.hashing import Purpose, derive
 from ingest.plan.places import Place
 from ingest.plan.state import Cursor
 from ingest.runtime.budget import Budget
-from ingest.runtime.chunk import After, Chunk, PlaceOf
+from ingest.runtime.chunk import After, Chunk, PlaceOf, counted_from
 from ingest.runtime.estimate import SizeEstimate
 from ingest.runtime.request import Epoch
 from ingest.runtime.run import Run
@@ -46,8 +46,6 @@ class _Origin:
 class Expanded(Uneven):
     """A bundle is one element of the child, and `used` counts the elements that were given of it."""
 
-    may_give_nothing = True
-
     @abstractmethod
     def expansions(self, run: Run, epoch: Epoch, inputs: Iterator[Input]) -> Iterator[tuple[_Origin, Expansion]]: ...
 
@@ -64,7 +62,8 @@ class Expanded(Uneven):
                 yield Chunk.nothing()
             elif self.traits.batched:
                 for number in range(origin.used, len(made.batches)):
-                    yield Chunk(rows := made.batches[number], 0, len(rows), 1, None, *_from(number, after, place))
+                    own_place = place and counted_from(number, place)
+                    yield Chunk.of_element(made.batches[number], counted_from(number, after), own_place)
             else:
                 yield Chunk.of_rows(made.batches[0], after, place).cut(origin.used, int(ends[-1]))
             if made.failure is not None:
@@ -111,10 +110,6 @@ def _place(origin: _Origin, ends: Any) -> PlaceOf | None:
         return *origin.place(parent), number - (int(ends[parent - 1]) if parent else 0)
 
     return None if origin.place is None else place
-
-
-def _from(first: int, after: After, place: PlaceOf | None) -> tuple[After, PlaceOf | None]:
-    return lambda slots: after(first + slots), place and (lambda slot: place(first + slot))
 
 
 @dataclass(frozen=True)

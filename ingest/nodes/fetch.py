@@ -1,6 +1,6 @@
 """Helpers for `Node.fetch`, which reads single elements again by their places."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,7 @@ import pyarrow as pa
 
 from ingest.errors import StateError
 from ingest.plan.places import Place
-from ingest.plan.positions import Wanted, only
-from ingest.runtime.chunk import Chunk, concatenated
+from ingest.runtime.chunk import concatenated
 
 Fetched = list[pa.RecordBatch]
 """Elements in order: one record batch for each after `batch`, and before it a single one with all the rows."""
@@ -33,15 +32,6 @@ def picked(fetched: Fetched, numbers: Iterable[int], batched: bool) -> Fetched:
     if batched:
         return [fetched[number] for number in numbers]
     return [concatenated([rows for rows in fetched if rows.num_rows]).take(np.fromiter(numbers, np.int64))]
-
-
-def fetch_positions(read: Callable[[Wanted], Iterator[Chunk]], places: Sequence[Place]) -> Fetched:
-    """The rows of a node that has `read`."""
-    positions, numbers = np.unique([position for (position,) in places], return_inverse=True)
-    rows = [chunk.compacted().rows for chunk in read(only(positions))]
-    if sum(map(len, rows)) != len(positions):
-        raise not_found()
-    return picked(rows, numbers, False)
 
 
 def fetch_by_head(places: Sequence[Place], fetch: Callable[[Any, list[Place]], Fetched], batched: bool) -> Fetched:

@@ -22,8 +22,6 @@ from ingest.runtime.chunk import After, Chunk, PlaceOf
 from ingest.runtime.request import Epoch, Request
 from ingest.runtime.run import Run
 
-_MOST_ROWS_PER_STEP = 1 << 13
-
 
 @dataclass(frozen=True)
 class Interleaved(Join):
@@ -130,7 +128,7 @@ class Interleaved(Join):
                         "keeps nothing, or it has fewer rows than there are ranks and needs repeat() before shard()"
                     )
                 return
-            step, size = step + chunk.slots, next_step(size, chunk, _MOST_ROWS_PER_STEP)
+            step, size = step + chunk.slots, next_step(size, chunk)
 
     def fetch(self, run: Run, epoch: Epoch, places: Sequence[Place]) -> Fetched:
         return fetch_by_head(places, lambda key, own: self._part_of[key].fetch(run, epoch, own), False)

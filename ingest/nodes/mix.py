@@ -67,6 +67,7 @@ class Mix(Join):
             step = next_step(step, chunk, usual) if run.batch_size else step
 
     def check_dealt_in_hands(self, run: Run) -> None:
+        """Called by a `shard` that gives each rank long runs of positions. It warns if those reach a later pass."""
         one_round = self.period(run) if self.traits.endless else self.size(run)
         shares = zip(self.parts, self.turns.shares, strict=True)
         if not self.warned and any(p.traits.endless and s * one_round > _SLACK * p.period(run) for p, s in shares):

@@ -5,13 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
+import numpy as np
+
 from ingest.errors import UsageError
-from ingest.nodes.fetch import Fetched, fetch_positions
+from ingest.nodes.fetch import Fetched, not_found, picked
 from ingest.plan.hashing import Purpose, derive
 from ingest.plan.places import Place
-from ingest.plan.positions import ENDLESS, Wanted, all_from
+from ingest.plan.positions import ENDLESS, Wanted, all_from, only
 from ingest.plan.shares import Shard
-from ingest.plan.state import Cursor
+from ingest.plan.state import FINISHED, Cursor
 from ingest.runtime.chunk import Chunk, with_places
 from ingest.runtime.request import Epoch, Request
 from ingest.runtime.run import Run
@@ -38,9 +40,9 @@ class Traits:
     skips: bool = False
     """Whether bad records are left out."""
     filters: bool = False
-    """Whether a user's function leaves elements out."""
+    """Whether a step may make nothing of an element, as a filter or `flat_map` may."""
     surveyed: bool = False
-    """Whether a pass learns its size anyway."""
+    """Whether a pass must count its rows anyway, so that `len` costs nothing more."""
     shard: Shard | None = None
     uneven: bool = False
     """Whether ranks, if there are any, may stand at different positions after the same number of steps."""
@@ -54,6 +56,12 @@ class Traits:
     chunk_rows: int | None = None
     """Set where the ends of its chunks depend on timing or on a resume. Without `batch`, the caller then gets the rows
     cut anew into chunks of this size, so that every run gives the same ones."""
+
+    @property
+    def is_rearranged(self) -> bool:
+        """Whether the elements come through `pack`, `flat_map`, `unbatch`, `zip`, or a mix whose sources keep a
+        position each. These are the steps that set `chunk_rows`."""
+        return self.chunk_rows is not None
 
     @property
     def in_lockstep(self) -> bool:
@@ -139,8 +147,13 @@ class Node(ABC):
         return self.fetch_positions(run, epoch, places)
 
     def fetch_positions(self, run: Run, epoch: Epoch, places: Sequence[Place]) -> Fetched:
+        """`fetch` for the places that `read_with_places` gave."""
         run = replace(run, batch_size=1, is_scattered=True, needs_places=False, upcoming=None)
-        return fetch_positions(lambda wanted: self.read(run, epoch, wanted), places)
+        positions, numbers = np.unique([position for (position,) in places], return_inverse=True)
+        rows = [chunk.compacted().rows for chunk in self.read(run, epoch, only(positions))]
+        if sum(map(len, rows)) != len(positions):
+            raise not_found()
+        return picked(rows, numbers, False)
 
     def has_place(self, place: Place) -> bool:
         """False for an element of a source that is no longer in its mix."""
@@ -240,3 +253,8 @@ class Wrapper(Node):
     def _moved_down(self, numbered: NumberedStep) -> Node | None:
         child = self.child.with_step(numbered)
         return None if child is None else replace(self, child=child)
+
+
+def inner_cursors(cursors: Sequence[Cursor], key: int | str) -> list[Cursor]:
+    """For `Node.merged`: the child's part of each rank's cursor. A rank that had not begun or had ended has none."""
+    return [each if each in (None, FINISHED) else each[key] for each in cursors]

@@ -38,6 +38,8 @@ class Trail:
 
 @dataclass(frozen=True)
 class Pulled:
+    """Some slots that follow one another in one stream."""
+
     chunks: list[Chunk]
     trail: Trail
 
@@ -51,9 +53,11 @@ class Pulled:
 
 
 class Puller:
-    """Args:
-    start: The cursor at which `chunks` begin.
-    by_position: Whether an empty slot counts. If not, they are passed over.
+    """Gives one stream's slots in whatever numbers are asked for, wherever its chunks end.
+
+    Args:
+        start: The cursor at which `chunks` begin.
+        by_position: Whether an empty slot counts. If not, they are passed over.
     """
 
     def __init__(self, chunks: Iterator[Chunk], start: Cursor = None, by_position: bool = True) -> None:
@@ -98,6 +102,6 @@ def interleaved(pullers: Sequence[Puller], sources: NDArray[np.int64]) -> tuple[
     return Chunk(rows, 0, len(order), slots, None if len(order) == slots else kept[order]), trails
 
 
-def next_step(step: int, chunk: Chunk, most: int) -> int:
+def next_step(step: int, chunk: Chunk, most: int = 1 << 13) -> int:
     """The slots of the next chunk. They start few, so that the first batch comes soon, and grow to a task's size."""
     return min(2 * step, most, max(TASK_BYTES * chunk.slots // max(chunk.whole.get_total_buffer_size(), 1), 1))

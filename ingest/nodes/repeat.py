@@ -1,13 +1,12 @@
 """The node of `repeat`."""
 
-import contextlib
 import functools
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ingest.errors import DataError, IngestWarning
-from ingest.nodes.endless import NOTHING_LEFT, EmptyPassGuard, NothingLeft
+from ingest.nodes.endless import NOTHING_LEFT, NothingLeft, counting_passes, guarded
 from ingest.nodes.fetch import Fetched, fetch_by_head
 from ingest.nodes.node import EVERY_POSITION, Node, NumberedStep, Traits, Wrapper
 from ingest.nodes.parts import PartCursor, merged_parts
@@ -77,28 +76,25 @@ class Repeat(Wrapper):
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
         has_rows = cursor is not None
         try:
-            for chunk in self._pass_after_pass(run, epoch, cursor):
+            for chunk in guarded(self.traits, run, lambda run: self._pass_after_pass(run, epoch, cursor)):
                 has_rows = has_rows or bool(chunk.size)
                 yield chunk
         except NothingLeft:
-            # Repeating an empty stream gives an empty one, as in tf.data. But one rank must never end alone.
-            if has_rows or self.is_filtered_after or self.traits.shard is not None or self.traits.chunk_rows:
+            # Repeating an empty stream gives an empty one, as in tf.data. But one rank must never end alone, and a
+            # step such as `pack` that makes nothing of its input is a mistake.
+            if has_rows or self.is_filtered_after or self.traits.shard is not None or self.traits.is_rearranged:
                 raise
             warnings.warn("The stream before repeat() gave no row at all, so it ends.", IngestWarning, stacklevel=1)
 
     def _pass_after_pass(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
-        at, traits, guard = PartCursor.of(cursor), self.child.traits, EmptyPassGuard(run)
-        with self._counting_passes(guard.run) as begin_pass:
+        at, traits = PartCursor.of(cursor), self.child.traits
+        with counting_passes(self, run, self.count is None) as begin_pass:
             for number in range(at.number, self.passes):
                 begin_pass()
                 following = functools.partial(self.child.first_requests, run, (*epoch, number + 1))
-                in_pass = replace(guard.run, upcoming=following if number + 1 < self.passes else run.upcoming)
+                in_pass = replace(run, upcoming=following if number + 1 < self.passes else run.upcoming)
                 has_chunks = (inner := at.start_of(number)) is not None
                 for chunk in at.numbered(number, self.child.open(in_pass, (*epoch, number), inner)):
-                    if chunk.size:
-                        guard.kept()
-                    elif self.count is None:
-                        guard.dropped(chunk.slots)
                     has_chunks = True
                     yield chunk
                 if not has_chunks and self.count is None:
@@ -107,10 +103,10 @@ class Repeat(Wrapper):
                         if traits.shard and traits.shard.keeps_remainder and traits.shard.world_size > 1:
                             warnings.warn(_EMPTY_SHARE, IngestWarning, stacklevel=1)
                         return
-                    guard.dropped(0)
+                    yield Chunk.nothing()
 
     def read(self, run: Run, epoch: Epoch, wanted: Wanted) -> Iterator[Chunk]:
-        with self._counting_passes(run) as begin_pass:
+        with counting_passes(self, run, self.count is None) as begin_pass:
             following = self._next_pass(run, wanted, 0)
             while following is not None:
                 (number, own), following = following, self._next_pass(run, wanted, following[0] + 1)
@@ -139,21 +135,5 @@ class Repeat(Wrapper):
 
     def _check_is_not_emptied(self) -> None:
         """Called when the child is empty. Repeating an empty source gives nothing, but an emptied one is a mistake."""
-        if self.count is None and (self.traits.chunk_rows or any(leaf.is_filtered for leaf in self.leaves())):
+        if self.count is None and (self.traits.is_rearranged or any(leaf.is_filtered for leaf in self.leaves())):
             raise DataError(NOTHING_LEFT)
-
-    @contextlib.contextmanager
-    def _counting_passes(self, run: Run) -> Iterator[Callable[[], None]]:
-        """Gives the function to call as each pass begins."""
-        counters = run.pass_counters if self.count is None else ()
-
-        def add(passes: int) -> None:
-            for counter in counters:
-                counter[id(self)] = counter.get(id(self), 0) + passes
-
-        add(0)
-        try:
-            yield functools.partial(add, 1)
-        finally:
-            for counter in counters:
-                counter.pop(id(self), None)

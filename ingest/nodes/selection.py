@@ -68,10 +68,8 @@ class Selection:
             if isinstance(step := self.steps[-1], range):
                 self.counts[self.steps] = within(self._before.rows_per_block(run), step)
             else:
-                measure = PassingRows(self.conditions)
-                self.counts[self.steps] = count(run, self._tested(run, self.rows(run)), measure, self.workers, True)[
-                    :, 0
-                ]
+                order, measure = self._tested(run, self.rows(run)), PassingRows(self.conditions)
+                self.counts[self.steps] = count(run, order, measure, self.workers, True)[:, 0]
         return self.counts[self.steps]
 
     def size(self, run: Run) -> int:
@@ -108,7 +106,7 @@ class Selection:
         return range(self._find(run, span[0]), self._find(run, span[-1]) + 1)
 
     def _find(self, run: Run, number: int) -> int:
-        """The row that is the selected one of this number. It reads that row's block."""
+        """Where the selected row of this number is among all rows. It reads that row's block."""
         selected_before, rows = totals_before(self.rows_per_block(run)), self.rows(run)
         block = int(selected_before.searchsorted(number, "right")) - 1
         start, stop = totals_before(run.blocks(self.source, self.workers).rows)[block : block + 2].tolist()

@@ -7,11 +7,11 @@ from ingest.nodes.concatenate import Concatenation
 from ingest.nodes.expand import Expanded
 from ingest.nodes.interleave import Interleaved
 from ingest.nodes.node import Node
-from ingest.nodes.pack import UnevenPack
 from ingest.nodes.prefetch import Prefetched
 from ingest.nodes.repeat import Repeat
 from ingest.nodes.shard import Sharded, check_may_advance_unevenly
 from ingest.nodes.transform import Transformed
+from ingest.nodes.uneven_pack import UnevenPack
 from ingest.plan.shares import Shard
 
 # These give the same rows in all, however their input is divided. `take` and `scan`, for example, do not.
@@ -20,7 +20,7 @@ _DIVISIBLE = Expanded, UnevenPack, Transformed, Batched, Padded, Prefetched, Rep
 
 def sharded(node: Node, shard: Shard) -> Node:
     traits = node.traits
-    may_move = traits.chunk_rows and not (traits.addressable or traits.batched or traits.shard)
+    may_move = traits.is_rearranged and not (traits.addressable or traits.batched or traits.shard)
     if not may_move or shard.remainder == "pad" or (moved := _moved_down(node, shard, traits.endless)) is None:
         return Sharded.of(node, shard)
     if moved.traits.sparse:

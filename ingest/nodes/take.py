@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ingest.errors import StateError
-from ingest.nodes.node import Node, NumberedStep, Traits, Wrapper
+from ingest.nodes.node import Node, NumberedStep, Traits, Wrapper, inner_cursors
 from ingest.nodes.selection import describe_span
 from ingest.plan.positions import ENDLESS, Wanted, moved, part
 from ingest.plan.state import FINISHED, Cursor
@@ -45,7 +45,7 @@ class Slice(Wrapper):
     def merged(self, cursors: Sequence[Cursor]) -> Cursor:
         if FINISHED in cursors and self.span.stop < ENDLESS:
             raise StateError("some ranks had finished their take(n), so it is not known which rows those had received")
-        inner = self.child.merged([each if each in (None, FINISHED) else each[1] for each in cursors])
+        inner = self.child.merged(inner_cursors(cursors, 1))
         return [max((each[0] for each in cursors if isinstance(each, list)), default=0), inner]
 
     def with_step(self, numbered: NumberedStep) -> Node | None:
@@ -80,6 +80,6 @@ class Slice(Wrapper):
         return lambda slots: [seen + (slots if kept is None else int(kept.searchsorted(slots))), after(slots)]
 
     def _left_of(self, size: int) -> int:
-        return (
-            ENDLESS if min(size, self.span.stop) >= ENDLESS else len(part(range(size), self.span.start, self.span.stop))
-        )
+        if min(size, self.span.stop) >= ENDLESS:
+            return ENDLESS
+        return len(part(range(size), self.span.start, self.span.stop))

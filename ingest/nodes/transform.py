@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from ingest.engine.pipeline import Submitted, in_order
 from ingest.engine.protocol import Engine
-from ingest.nodes.batch import open_in_chunks_of
-from ingest.nodes.endless import EmptyPassGuard
+from ingest.nodes.endless import guarded
 from ingest.nodes.fetch import Fetched, fetch_by_head, not_found
 from ingest.nodes.node import Node, NumberedStep, Traits, Wrapper
+from ingest.nodes.rechunk import open_in_chunks_of
+from ingest.nodes.seeds import function_key, seeds_of
 from ingest.nodes.shard import check_may_advance_unevenly
-from ingest.plan.hashing import derive, epoch_key
+from ingest.plan.hashing import derive
 from ingest.plan.places import Place, seed_of
 from ingest.plan.positions import Wanted
 from ingest.plan.state import FINISHED, Cursor
@@ -41,7 +42,7 @@ def transformed(node: Node, numbered: NumberedStep) -> Node:
 
 @dataclass(frozen=True)
 class Transformed(Wrapper):
-    """Sends each chunk back to the workers.
+    """Runs its steps on the workers, on chunks that have already come out of the child.
 
     Where the child `seeds_by_place`, an element's place seeds its `rng`. Elsewhere the rank and the element's cursor
     do. The rank and that seed are then put in front of the place, so that `fetch` can draw the same numbers again.
@@ -103,25 +104,24 @@ class Transformed(Wrapper):
         return cursor[0] if cursor and self._regroups else cursor
 
     def read(self, run: Run, epoch: Epoch, wanted: Wanted) -> Iterator[Chunk]:
-        guard = EmptyPassGuard(replace(run, needs_places=self._takes_rng))
-        return self._made(guard, epoch, self._pieces(self.child.read_with_places(guard.run, epoch, wanted)))
+        run = replace(run, needs_places=self._takes_rng)
+        return self._made(run, epoch, lambda run: self._pieces(self.child.read_with_places(run, epoch, wanted)))
 
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
         if self.traits.addressable:
             # Its places must be the positions that `read` is given, whatever the child's own would be.
             yield from Node.open(self, run, epoch, cursor)
             return
-        needs_places = run.needs_places or (self._takes_rng and self._seeds_by_place)
-        guard = EmptyPassGuard(replace(run, needs_places=needs_places))
+        run = replace(run, needs_places=run.needs_places or (self._takes_rng and self._seeds_by_place))
         if not self._regroups:
-            yield from self._made(guard, epoch, self._pieces(self.child.open(guard.run, epoch, cursor)))
+            yield from self._made(run, epoch, lambda run: self._pieces(self.child.open(run, epoch, cursor)))
             return
         # The function must see a whole chunk again after a resume, so the cursor also says where that began.
         world_size = self._world_size
         here, start, used, saved_world_size = cursor or (None, None, 0, world_size)
         start, used = (start, used) if saved_world_size == world_size else (here, 0)
-        chunks = open_in_chunks_of(_WHOLE_CHUNK_ROWS, self.child, guard.run, epoch, start)
-        for chunk in self._made(guard, epoch, chunks):
+        whole_chunks = functools.partial(open_in_chunks_of, _WHOLE_CHUNK_ROWS, self.child, epoch=epoch, cursor=start)
+        for chunk in self._made(run, epoch, whole_chunks):
             if used < chunk.slots:
                 yield chunk.with_after(_after(chunk.after, start, world_size)).cut(used, chunk.slots)
             start, used = chunk.after(chunk.slots), 0
@@ -141,11 +141,8 @@ class Transformed(Wrapper):
 
     def _made_again(self, run: Run, epoch: Epoch, places: Sequence[Place], seeds: list[int], rank: int) -> Fetched:
         engine, batched = run.runtime.engine(next(self.leaves()).workers), self.traits.batched
-        steps, fetched, about = (
-            self._keyed_steps(engine, epoch, rank),
-            self.child.fetch(run, epoch, places),
-            self.describe(False),
-        )
+        steps, about = self._keyed_steps(engine, epoch, rank), self.describe(order_only=False)
+        fetched = self.child.fetch(run, epoch, places)
         size = 1 if batched else min(each.step.task_rows for each in self.steps)
         pieces = (
             (fetched[start] if batched else fetched[0][start : start + size], np.array(seeds[start : start + size]))
@@ -157,16 +154,20 @@ class Transformed(Wrapper):
         )
         made = []
         for task in in_order(engine, tasks):
-            done: Outcome = task.job.result()
-            if done.failure is not None:
-                raise done.failure.error
-            if done.sources is not None and len(done.sources) < task.note:
+            outcome: Outcome = task.job.result()
+            if outcome.failure is not None:
+                raise outcome.failure.error
+            if outcome.sources is not None and len(outcome.sources) < task.note:
                 raise not_found()
-            made.append(done.rows)
+            made.append(outcome.rows)
         return made if batched else [concatenated(made)]
 
     @property
     def _regroups(self) -> bool:
+        """Whether a step such as `map_batches` sees many rows at once, which must be cut alike in every run.
+
+        The cursor is then `[child's cursor, child's cursor at the chunk's start, slots used of it, world size]`.
+        """
         return not self.child.traits.batched and any(each.step.whole_chunks for each in self.steps)
 
     @property
@@ -198,8 +199,11 @@ class Transformed(Wrapper):
             for start in range(0, chunk.slots, most):
                 yield chunk.cut(start, min(start + most, chunk.slots))
 
-    def _made(self, guard: EmptyPassGuard, epoch: Epoch, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-        run, batched = guard.run, self.traits.batched
+    def _made(self, run: Run, epoch: Epoch, open_child: Callable[[Run], Iterator[Chunk]]) -> Iterator[Chunk]:
+        return guarded(self.traits, run, lambda run: self._through_workers(run, epoch, open_child(run)))
+
+    def _through_workers(self, run: Run, epoch: Epoch, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        batched = self.traits.batched
         engine = run.runtime.engine(next(self.leaves()).workers)
         steps = self._keyed_steps(engine, epoch, self._rank)
         sizes, about = SizeEstimate(any(each.step.makes_values for each in self.steps)), self.describe(order_only=False)
@@ -220,39 +224,21 @@ class Transformed(Wrapper):
 
         for task in in_order(engine, submitting(), Budget.of(engine, 0, run.share).bytes):
             with waiting():
-                done, (slots, kept, after, place) = task.job.result(), task.note
+                outcome, (slots, kept, after, place) = task.job.result(), task.note
             del task
-            sizes.note(done.rows, slots)
-            for stage, seconds in done.seconds.items():
+            sizes.note(outcome.rows, slots)
+            for stage, seconds in outcome.seconds.items():
                 run.recorder.spent(stage, seconds)
-            if done.rows.num_rows:
-                guard.kept()
-            elif self.traits.endless:
-                guard.dropped(slots, batched)
             if not batched:
-                if done.failure is not None:
-                    slots = done.failed_row if kept is None else int(kept[done.failed_row])
-                kept = kept if done.sources is None else done.sources if kept is None else kept[done.sources]
-                if slots:
-                    yield Chunk(done.rows, 0, done.rows.num_rows, slots, kept, after, place)
-            elif done.sources is None:
-                yield Chunk.of_element(done.rows, after, place)
-            if done.failure is not None:
-                raise done.failure.error
-
-
-def function_key(node: Node, epoch: Epoch, rank: int) -> int:
-    """The key of the functions that run above a node's sources, not in them."""
-    return derive(epoch_key(next((leaf.shuffle.seed for leaf in node.leaves() if leaf.shuffle), 0), epoch), rank)
-
-
-def seeds_of(chunk: Chunk, batched: bool, by_place: bool) -> Numbers:
-    """A number for each element, from its place or else from the cursor after it."""
-    slots = [0] if batched else chunk.filled.tolist()
-    if by_place:
-        assert chunk.place is not None
-        return np.array([seed_of(chunk.place(slot)) for slot in slots], np.int64)
-    return np.array([_hashed(chunk.after(slot + 1)) >> 1 for slot in slots], np.int64)
+                if outcome.failure is not None:
+                    slots = outcome.failed_row if kept is None else int(kept[outcome.failed_row])
+                if outcome.sources is not None:
+                    kept = outcome.sources if kept is None else kept[outcome.sources]
+                yield Chunk(outcome.rows, 0, outcome.rows.num_rows, slots, kept, after, place)
+            elif outcome.failure is None:
+                yield Chunk.of_element(outcome.rows, after, place) if outcome.sources is None else Chunk.nothing()
+            if outcome.failure is not None:
+                raise outcome.failure.error
 
 
 def _with_seed(place: PlaceOf, rank: int, seeds: Numbers, kept: Numbers | None) -> PlaceOf:
@@ -261,13 +247,6 @@ def _with_seed(place: PlaceOf, rank: int, seeds: Numbers, kept: Numbers | None) 
 
 def _after(inner: After, start: Cursor, world_size: int) -> After:
     return lambda slots: [inner(slots), start, slots, world_size]
-
-
-def _hashed(cursor: Cursor) -> int:
-    if isinstance(cursor, dict):
-        # The rest of such a cursor is large, and the count alone tells the elements apart.
-        return _hashed(cursor.get("count") or cursor.get("step"))
-    return derive(1, *map(_hashed, cursor)) if isinstance(cursor, list) else derive(0, cursor or 0)
 
 
 def _on_rows(steps: Sequence[tuple[Step, int]], rows: pa.RecordBatch, places: Numbers) -> Outcome:

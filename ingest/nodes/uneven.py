@@ -21,12 +21,12 @@ from typing import Any
 
 from ingest.errors import StateError
 from ingest.nodes.batch import Batched
-from ingest.nodes.endless import EmptyPassGuard
-from ingest.nodes.node import Node, Traits, Wrapper
+from ingest.nodes.endless import guarded
+from ingest.nodes.node import Node, Traits, Wrapper, inner_cursors
 from ingest.nodes.shard import check_may_advance_unevenly
 from ingest.plan import places
 from ingest.plan.places import Place
-from ingest.plan.state import FINISHED, Cursor, replay_refused
+from ingest.plan.state import Cursor, replay_refused
 from ingest.runtime.chunk import After, Chunk
 from ingest.runtime.request import Epoch
 from ingest.runtime.run import Run
@@ -35,8 +35,10 @@ from ingest.runtime.timing import timed
 
 @dataclass(frozen=True)
 class Input:
+    """Some of the child's elements."""
+
     chunk: Chunk
-    """It has no empty slots. Its `after` gives the step's cursor, but for the count and what the step holds."""
+    """It has no empty slots. Its `after` gives the step's cursor, still without the count and the waiting elements."""
     used: int | None = None
     """If the chunk is a bundle from a state, how much of it had been given."""
     partial: tuple[list[Any], list[bool]] | None = None
@@ -52,20 +54,23 @@ def holding(cursor: Cursor, held: Iterable[Place], used: int = 0, *more: Any) ->
 @dataclass(frozen=True)
 class Uneven(Wrapper):
     method = ""
+    """The name of the `Stream` method that makes it."""
     always_replays = False
-    may_give_nothing = False
-    """Whether its input can go on without making an element, which an endless stream must notice."""
 
     def __post_init__(self) -> None:
         check_may_advance_unevenly(self.child.traits, self.method)
 
     @abstractmethod
     def made(self, run: Run, epoch: Epoch, inputs: Iterator[Input], notes: Any) -> Iterator[Chunk]:
-        """The step's chunks. Their `after` extends that of an input, with `holding` and perhaps some "notes"."""
+        """The step's chunks. Each cursor is an input's, to which `holding` adds the elements that still wait.
+
+        A step may also put "notes" into a cursor, and gets them back here after a resume. A step that sets the trait
+        `filters` gives `Chunk.nothing()` for an input that made no element.
+        """
 
     @property
     def arguments(self) -> str:
-        """Those that decide what the cursor means."""
+        """The step's arguments in words, as far as they decide what its cursor means."""
         return ""
 
     @property
@@ -95,7 +100,7 @@ class Uneven(Wrapper):
         if self.replays or any(isinstance(cursor, int) for cursor in cursors):
             raise StateError(replay_refused(self.method))
         assert shard is not None
-        child = self.child.merged([each if each in (None, FINISHED) else each["child"] for each in cursors])
+        child = self.child.merged(inner_cursors(cursors, "child"))
         waiting = [bundle for cursor in begun for bundle in cursor["waiting"]][shard.rank :: shard.world_size]
         furthest = max(begun, key=lambda cursor: cursor["count"], default={"count": 0})
         return {**furthest, "child": child, "waiting": waiting}
@@ -104,7 +109,8 @@ class Uneven(Wrapper):
         saved = cursor if isinstance(cursor, dict) else {"count": 0, "child": None, "waiting": []}
         count, replayed = saved["count"], cursor if isinstance(cursor, int) else 0
         run = replace(run, needs_places=not self.replays)
-        for chunk in timed(self._made_from(run, epoch, saved), self.stage, run.recorder):
+        chunks = guarded(self.traits, run, lambda run: self._made_from(run, epoch, saved))
+        for chunk in timed(chunks, self.stage, run.recorder):
             if count + chunk.slots > replayed:
                 chunk = chunk.with_after(count.__add__ if self.replays else _counted(chunk.after, count))
                 yield chunk.cut(max(replayed - count, 0), chunk.slots)
@@ -112,18 +118,12 @@ class Uneven(Wrapper):
 
     @property
     def stage(self) -> str:
+        """Its name in `stats.stages`."""
         return self.method
 
     def _made_from(self, run: Run, epoch: Epoch, saved: Cursor) -> Iterator[Chunk]:
-        guard = EmptyPassGuard(run) if self.may_give_nothing else None
-        run = run if guard is None else guard.run
-        inputs = timed(
-            self._inputs(run.for_batches_of(None), epoch, saved["child"], saved["waiting"]),
-            "assembly",
-            run.recorder,
-        )
-        chunks = self.made(run, epoch, inputs, saved.get("notes"))
-        return chunks if guard is None else guard.watching(chunks, self.traits.endless)
+        inputs = self._inputs(run.for_batches_of(None), epoch, saved["child"], saved["waiting"])
+        return self.made(run, epoch, timed(inputs, "assembly", run.recorder), saved.get("notes"))
 
     def _inputs(self, run: Run, epoch: Epoch, start: Cursor, waiting: list[Any]) -> Iterator[Input]:
         batched = self.child.traits.batched

@@ -12,15 +12,13 @@ from ingest.elements.to_arrow import batch_of_element
 from ingest.elements.to_numpy import batch_element, is_one_row
 from ingest.errors import UsageError
 from ingest.nodes.join import Join
-from ingest.nodes.node import EVERY_POSITION, ROWS_PER_CHUNK, Node, NumberedStep, Traits
+from ingest.nodes.node import EVERY_POSITION, ROWS_PER_CHUNK, Node, NumberedStep, Traits, inner_cursors
 from ingest.nodes.pull import Pulled, Puller, Trail, next_step
 from ingest.plan.positions import Wanted
-from ingest.plan.state import FINISHED, Cursor
+from ingest.plan.state import Cursor
 from ingest.runtime.chunk import After, Chunk, concatenated
 from ingest.runtime.request import Epoch, Request
 from ingest.runtime.run import Run
-
-_MOST_ROWS_PER_STEP = 1 << 13
 
 
 @dataclass(frozen=True)
@@ -53,10 +51,7 @@ class Zipped(Join):
         return is_list and all(part.fits(each) for part, each in zip(self.parts, cursor, strict=True))
 
     def merged(self, cursors: Sequence[Cursor]) -> Cursor:
-        return [
-            part.merged([each if each in (None, FINISHED) else each[number] for each in cursors])
-            for number, part in enumerate(self.parts)
-        ]
+        return [part.merged(inner_cursors(cursors, number)) for number, part in enumerate(self.parts)]
 
     def with_step(self, numbered: NumberedStep) -> None:
         return None
@@ -114,7 +109,7 @@ class Zipped(Join):
             kept = functools.reduce(np.intersect1d, (each.kept for each in pulled))
             rows = _side_by_side([_rows_at(each, kept) for each in pulled]) if len(kept) else Chunk.nothing().rows
             yield (chunk := Chunk(rows, 0, len(kept), slots, None if len(kept) == slots else kept, after))
-            size = next_step(size, chunk, _MOST_ROWS_PER_STEP)
+            size = next_step(size, chunk)
 
 
 def _after(trails: list[Trail]) -> After:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -82,9 +83,9 @@ class Chunk:
         if self.kept is not None:
             first, last = np.searchsorted(self.kept, (start, stop)).tolist()
             kept = self.kept[first:last] - start
-        cut = Chunk(self.whole, self.first + first, last - first, stop - start, kept, lambda n: after(start + n))
+        cut = Chunk(self.whole, self.first + first, last - first, stop - start, kept, counted_from(start, after))
         if (place := self.place) is not None:
-            cut.place = lambda slot: place(start + slot)
+            cut.place = counted_from(start, place)
         return cut
 
     def without_gaps(self) -> "Chunk":
@@ -127,6 +128,11 @@ class Chunk:
         """The `after` of an element that ends where this chunk does."""
         after, slots = self.after, self.slots
         return lambda _: after(slots)
+
+
+def counted_from(start: int, of_slot: Callable[[int], Any]) -> Callable[[int], Any]:
+    """The `after` or `place` of a chunk that begins at slot `start` of a longer one."""
+    return lambda slot: of_slot(start + slot)
 
 
 def with_places(chunks: Iterator[Chunk], wanted: Wanted) -> Iterator[Chunk]:

@@ -16,7 +16,7 @@ _MOST_COLUMNS = 12
 _MOST_BYTES_TO_INFER = 16 << 20
 
 
-def shown(node: Node, output: str, epoch: int) -> str:
+def stream_repr(node: Node, output: str, epoch: int) -> str:
     lines = [f"<ingest.Stream {printable(node.describe(order_only=False))}{output}"]
     if schema := _quick_schema(next(node.leaves())):
         columns = [f"{name!r:.60}: {_feature(schema[name])}" for name in list(schema)[:_MOST_COLUMNS]]

@@ -1,4 +1,4 @@
-"""Two ways in which a program would get each row more than once."""
+"""Noticing two mistakes that give each row more than once: a stream in DataLoader workers, and ranks with no shard."""
 
 import os
 import warnings
@@ -8,7 +8,7 @@ from typing import Any
 from ingest.errors import IngestWarning, UsageError
 from ingest.nodes.node import Node
 from ingest.outputs.to_torch import is_loader_worker
-from ingest.streams.groups import running_groups
+from ingest.streams.ranks import running_groups
 
 _warned: weakref.WeakSet[Any] = weakref.WeakSet()
 

@@ -14,9 +14,9 @@ from typing import Any
 from ingest import native
 from ingest.engine.future import closed_error
 from ingest.errors import IngestWarning
-from ingest.nodes.batch import open_in_step
 from ingest.nodes.node import Node
 from ingest.nodes.prefetch import Prefetched
+from ingest.nodes.rechunk import open_in_fixed_chunks
 from ingest.nodes.source import SourceNode
 from ingest.nodes.take import Slice
 from ingest.outputs.deliveries import Delivery, Output
@@ -33,6 +33,7 @@ from ingest.streams.position import Pass
 
 _MOST_READY_BATCHES, _MOST_READY_BYTES = 256, 8 << 20
 _WARNED = ""
+"""Among a source's `first_passes`, which are chains in words, it marks that the warning has been given."""
 
 
 class Iterators:
@@ -154,7 +155,7 @@ class PassIterator:
         prefetch = node if isinstance(node, Prefetched) else None
         if prefetch is not None:
             node, run = prefetch.child, prefetch.run_of_child(run)
-        chunks = open_in_step(node, run, (progress.epoch,), progress.start)
+        chunks = open_in_fixed_chunks(node, run, (progress.epoch,), progress.start)
         made = timed(output.deliveries(chunks, node.traits), "assembly", self._recorder)
         if prefetch is not None:
             count = prefetch.count

@@ -20,12 +20,12 @@ from ingest.stats import Recorder, Stats
 from ingest.streams import guards, tables
 from ingest.streams.callers import Callers
 from ingest.streams.count import count_batches, count_elements, has_len
-from ingest.streams.describe import shown
-from ingest.streams.groups import Ranks
+from ingest.streams.describe import stream_repr
 from ingest.streams.iterator import Iterators, PassIterator
 from ingest.streams.merge import own_cursor, replaying_step
 from ingest.streams.position import Pass, Position
 from ingest.streams.rank_states import gathered, own_state
+from ingest.streams.ranks import Ranks
 
 
 class Passes:
@@ -37,10 +37,11 @@ class Passes:
         self._position = Position()
         self._recorder: Recorder = Recorder(*(parent._recorder for parent in parents))
         self._iterators = Iterators()
+        # How many functions the chain has. Each gets its number, so that its `rng` differs from the others'.
         self._functions: int = max((parent._functions for parent in parents), default=0)
-        self._process: int = (
-            parents[0]._process if parents and node.traits.shard == parents[0]._node.traits.shard else os.getpid()
-        )
+        # The process that the rows are meant for. A DataLoader worker that calls `shard` has a share of its own.
+        has_parents_rows = bool(parents) and node.traits.shard == parents[0]._node.traits.shard
+        self._process: int = parents[0]._process if has_parents_rows else os.getpid()
         for parent in parents:
             if parent._position.was_loaded:
                 raise UsageError("a new stream would lose the loaded position; call load_state_dict on the whole chain")
@@ -87,9 +88,8 @@ class Passes:
     def epoch(self, n: int) -> Iterator[Any]:
         """Iterate epoch `n`: from the loaded position if that lies in it, else from its beginning."""
         self._check_process()
-        return self._iterate(
-            self._position.pass_at(whole_number("the epoch", n)), self._output, False, True
-        ).as_generator()
+        progress = self._position.pass_at(whole_number("the epoch", n))
+        return self._iterate(progress, self._output, is_implicit=False, is_loop=True).as_generator()
 
     @property
     def current_epoch(self) -> int:
@@ -144,7 +144,7 @@ class Passes:
         self.close()
 
     def __repr__(self) -> str:
-        return shown(self._ranks.bound(), self._output_name, self.current_epoch)
+        return stream_repr(self._ranks.bound(), self._output_name, self.current_epoch)
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         vars(self).update(fields)

@@ -44,6 +44,7 @@ class Pass:
 
     @property
     def is_peek(self) -> bool:
+        """Whether the caller has at most looked at the first batch. Such a pass uses up no epoch."""
         used = self.received - (0 if self.ahead == UNTIL_CONFIRMED else self.ahead)
         return used <= 1 and not self.is_finished
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from ingest.errors import StateError
 from ingest.plan.state import VERSION, check_version, merge
-from ingest.streams.groups import torch_distributed
+from ingest.streams.ranks import torch_distributed
 
 
 def gathered(state: dict[str, Any]) -> dict[str, Any]:

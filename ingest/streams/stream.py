@@ -12,20 +12,23 @@ from ingest.elements.packs import Packing
 from ingest.elements.padding import Padding
 from ingest.errors import IngestWarning, UsageError, UsageTypeError
 from ingest.nodes.batch import Batched, Padded
+from ingest.nodes.bucket import Bucketed, bucket_sizes
 from ingest.nodes.concatenate import Concatenation
 from ingest.nodes.expand import FlatMapped, Unbatched
-from ingest.nodes.group import Bucketed, Grouped, bucket_sizes
+from ingest.nodes.group_by_window import Grouped
 from ingest.nodes.node import Node, NumberedStep
 from ingest.nodes.pack import packed
 from ingest.nodes.pad_rows import PaddingMarked, keeping_the_mark
 from ingest.nodes.prefetch import Prefetched
 from ingest.nodes.repeat import Repeat
-from ingest.nodes.sequential import Scanned, TakenWhile, Windowed, WindowsAsRows
+from ingest.nodes.scan import Scanned
 from ingest.nodes.shard import shard_from
 from ingest.nodes.shard_early import sharded
 from ingest.nodes.source import SourceNode
 from ingest.nodes.take import Slice
+from ingest.nodes.take_while import TakenWhile
 from ingest.nodes.transform import transformed
+from ingest.nodes.window import Windowed, WindowsAsRows
 from ingest.nodes.zip import Zipped
 from ingest.outputs.deliveries import AsTensors
 from ingest.plan.positions import ENDLESS

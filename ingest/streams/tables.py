@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from ingest.elements.uniform import common_schema, sampled_schema, with_schema
 from ingest.errors import UsageError
-from ingest.nodes.batch import open_in_step
 from ingest.nodes.node import Node
+from ingest.nodes.rechunk import open_in_fixed_chunks
 from ingest.outputs.deliveries import Output
 from ingest.runtime.run import Run
 from ingest.schema.schema import Schema
@@ -24,7 +24,7 @@ def declared_schema(node: Node, recorder: Recorder) -> Schema | None:
 def probed_schema(node: Node, epoch: int) -> pa.Schema:
     """From the first rows of a pass of its own, which moves no position."""
     with Run.begin(Recorder()) as run:
-        deliveries = Output().deliveries(open_in_step(node, run, (epoch,), None), node.traits)
+        deliveries = Output().deliveries(open_in_fixed_chunks(node, run, (epoch,), None), node.traits)
         return sampled_schema(batch for batch, rows, *_ in deliveries if rows)[0]
 
 

@@ -71,9 +71,8 @@ class Failure:
     error: BaseException
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from ingest.actors.serialization import (
-            PickledError,
-        )  # Only a Ray worker pickles one, and it must keep its traceback.
+        # Only a Ray worker pickles one, and it must keep its traceback.
+        from ingest.actors.serialization import PickledError
 
         return _from_worker, (PickledError.of(self.error),)
 

@@ -11,6 +11,6 @@ def documents(tmp_path, block_bytes):
 @pytest.fixture
 def small_groups(monkeypatch):
     """Makes the groups of best_fit so small that a few rows fill several. Gives the same for the reference."""
-    monkeypatch.setattr("ingest.nodes.pack.GROUP_ROWS", 16)
-    monkeypatch.setattr("ingest.nodes.pack.GROUP_PACKS", 6)
+    monkeypatch.setattr("ingest.nodes.best_fit_pack.GROUP_ROWS", 16)
+    monkeypatch.setattr("ingest.nodes.best_fit_pack.GROUP_PACKS", 6)
     return {"group_rows": 16, "group_packs": 6}
