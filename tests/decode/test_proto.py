@@ -306,3 +306,16 @@ def test_public_files(corpus):
         assert len(records) == count
         expected = [plain(root.FromString(record)) for record in records]
         assert rows_of(ingest.stream(corpus / "tfrecord" / name, format=Proto(root))) == expected
+
+
+def test_ids_of_whole_numbers_are_those_of_their_text(tmp_path):
+    root = define("proto2", Root=["uint64 user 1", "repeated sint32 items 2", "string city 3"])
+    messages = [root(user=2**64 - 1, items=[-5, 7], city="7"), root()]
+    path = write(tmp_path / "events", [each.SerializeToString() for each in messages])
+    ids = ingest.Lookup([7, "-5", str(2**64 - 1)], default=7)
+    schema = {"user": ids, "items": Ragged(ingest.Lookup([7, "-5"])), "city": ids}
+    assert ingest.stream(path, schema, format=Proto(root)).to_table().to_pydict() == {
+        "user": [2, 0],
+        "items": [[1, 0], []],
+        "city": [0, 0],
+    }

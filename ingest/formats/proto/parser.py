@@ -16,8 +16,8 @@ from ingest.formats.proto.columns import Builder
 from ingest.formats.proto.descriptors import SCALARS, MessageType, is_map, is_repeated
 from ingest.formats.rows import EncodedRows
 from ingest.schema.arrays import record_batch, shaped_array
-from ingest.schema.dtypes import arrow_type, is_bytes_or_text
-from ingest.schema.features import Feature, Fixed, Ragged
+from ingest.schema.dtypes import TEXT_OR_INTEGER, arrow_type, is_bytes_or_text
+from ingest.schema.features import Feature, Fixed, Ragged, token_bytes
 from ingest.schema.nested import Nested, is_list
 from ingest.schema.schema import Schema, some_names
 
@@ -51,9 +51,8 @@ class MessageParser:
                 raise SchemaError(
                     advice.given_feature(feature) + f" cannot read a field of {root.full_name}", feature=name
                 )
-            is_shaped = isinstance(feature, Fixed) and feature.shape
-            kinds.append(pa.list_(arrow_type(feature.dtype)) if is_shaped else feature.arrow_type)
             fields.append(_field(root, name if feature.key is None else feature.key, name))
+            kinds.append(_built_type(feature, fields[-1]))
             _check_type(fields[-1], kinds[-1], name)
         return fields, kinds
 
@@ -63,6 +62,18 @@ def _field(message: Any, name: str, path: str) -> Any:
         names = some_names(field.name for field in message.fields)
         raise SchemaError(f"{message.full_name} has no field {name!r}; it has {names}", feature=path)
     return message.fields_by_name[name]
+
+
+def _built_type(feature: Fixed | Ragged | Nested, field: Any) -> pa.DataType:
+    own = arrow_type(SCALARS[field.type][0])
+    if _takes_tokens(feature) and pa.types.is_integer(own):
+        return pa.list_(own) if isinstance(feature, Ragged) else own
+    return pa.list_(arrow_type(feature.dtype)) if isinstance(feature, Fixed) and feature.shape else feature.arrow_type
+
+
+def _takes_tokens(feature: Feature) -> bool:
+    """Whether it is what `Hashed` or `Lookup` asks for, which gets whole numbers as their decimal text."""
+    return isinstance(feature, Fixed | Ragged) and feature.dtype == TEXT_OR_INTEGER
 
 
 def _check_type(field: Any, kind: pa.DataType, path: str) -> None:
@@ -102,6 +113,9 @@ def _check_rows(builder: Builder, name: str, feature: Feature, column: pa.Array)
 def _finished(feature: Feature, column: pa.Array) -> pa.Array:
     if isinstance(feature, Fixed) and feature.shape:
         return shaped_array(feature.arrow_type, column.flatten(), feature.shape, len(column))
+    if _takes_tokens(feature) and column.type != feature.arrow_type:
+        text = pa.list_(pa.large_string()) if is_list(column.type) else pa.large_string()
+        column = column.cast(text).cast(feature.arrow_type)
     if isinstance(feature, Fixed) and feature.default is not None:
-        return column.fill_null(feature.default)
+        return column.fill_null(token_bytes(feature.default) if _takes_tokens(feature) else feature.default)
     return column if column.type == feature.arrow_type else column.cast(feature.arrow_type)
