@@ -82,8 +82,7 @@ def _as_values(array: pa.Array, kind: pa.DataType) -> Cast:
     if pa.types.is_boolean(kind) and (bad := _would_change(array, kind)).any():
         return array.cast(kind), [BadValues(bad, f"its value is neither 0 nor 1; read it as {source}")]
     try:
-        # Whoever asks for floats has accepted rounding.
-        return array.cast(kind, safe=not pa.types.is_floating(kind)), []
+        return _as_floats(array, kind) if pa.types.is_floating(kind) else (array.cast(kind), [])
     except pa.ArrowNotImplementedError:
         raise WrongType from None
     except pa.ArrowInvalid as error:
@@ -93,9 +92,23 @@ def _as_values(array: pa.Array, kind: pa.DataType) -> Cast:
         bad, reason = np.zeros(len(array), bool), 'it holds bytes that are not UTF-8 text; read it as "binary"'
         bad[items_not_text(array.cast(pa.large_binary()).view(pa.large_string()))] = True
     else:
-        bad, reason = _would_change(array, kind), f"its value does not fit {kind}; read it as {source}"
+        bad, reason = _would_change(array, kind), _does_not_fit(source, kind)
     kept = array.take(pa.array(np.arange(len(array)), mask=bad))
     return kept.cast(kind, safe=False), [BadValues(bad, reason)]
+
+
+def _as_floats(array: pa.Array, kind: pa.DataType) -> Cast:
+    """Whoever asks for floats has accepted rounding, but not that a large number becomes infinite."""
+    floats = array.cast(kind, safe=False)
+    if (bad := np.isinf(floats.to_numpy(zero_copy_only=False))).any():
+        bad &= ~np.isinf(array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    return floats, [BadValues(bad, _does_not_fit(array.type, kind))] if bad.any() else []
+
+
+def _does_not_fit(source: pa.DataType, kind: pa.DataType) -> str:
+    """Floats get the names that they have in a schema, and not pyarrow's."""
+    wanted, own = (f"float{each.bit_width}" if pa.types.is_floating(each) else each for each in (kind, source))
+    return f"its value does not fit {wanted}; read it as {own}"
 
 
 def _would_change(array: pa.Array, kind: pa.DataType) -> NDArray[np.bool_]:
