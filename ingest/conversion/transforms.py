@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from ingest.conversion.function_digest import function_digest
-from ingest.elements.time_zones import with_time_zones
 from ingest.errors import UsageError
 from ingest.nodes.expand import FlatMapped
 from ingest.nodes.selection import EVERYTHING
@@ -117,7 +116,7 @@ class _FlatMap(Map):
     def on_rows(self, rows: pa.RecordBatch, key: int, positions: Numbers) -> Outcome:
         made = flat_mapped(self.function, rows, False, key, positions if self.takes_rng else None)
         sources = np.repeat(np.arange(len(made.counts)), made.counts)
-        return Outcome(with_time_zones(made.batches[0], rows.schema), sources, made.failure)
+        return Outcome(made.batches[0], sources, made.failure)
 
 
 def split_stream(stream: Stream, version: str | None) -> tuple[SourceNode, FileSource, Transforms]:

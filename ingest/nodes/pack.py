@@ -1,7 +1,5 @@
 """The choice among the three nodes of `pack`."""
 
-
-
 from ingest.elements.packs import Packing
 from ingest.errors import UsageError
 from ingest.nodes.best_fit_pack import BestFitPack

@@ -1,5 +1,6 @@
 """The node that marks the copies of `shard(remainder="pad")`."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 
 from ingest.elements.nesting import Nesting
 from ingest.errors import UsageError
-from ingest.nodes.node import Node, NumberedStep, Wrapper
+from ingest.nodes.node import Node, NumberedStep, Traits, Wrapper
 from ingest.nodes.shard import Sharded, check_may_advance_unevenly
 from ingest.nodes.transform import Transformed, transformed
 from ingest.plan.state import Cursor
@@ -24,6 +25,11 @@ IS_PADDING = "is_padding"
 @dataclass(frozen=True)
 class PaddingMarked(Wrapper):
     """Adds the column `is_padding`. Functions of rows move below it, so none of them sees or drops that."""
+
+    @functools.cached_property
+    def traits(self) -> Traits:
+        # A copy has the place of the row that it copies, so a place cannot say which of the two is meant.
+        return replace(self.child.traits, locatable=False)
 
     def describe(self, order_only: bool) -> str:
         return self.child.describe(order_only)

@@ -1,12 +1,14 @@
 """The node of `scan`."""
 
 import copy
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
+from ingest.elements.time_zones import with_time_zones
 from ingest.elements.to_arrow import batch_of_element
 from ingest.errors import UsageError
 from ingest.nodes.collect import collected
@@ -26,8 +28,12 @@ class Scanned(Replayed):
         return None
 
     def batches(self, run: Run, chunks: Iterator[Chunk]) -> Iterator[pa.RecordBatch]:
-        results = self._results(chunks)
-        return map(batch_of_element, results) if self.traits.batched else collected(results, 0, run)
+        if (first := next(chunks, None)) is None:
+            return
+        schema, results = first.whole.schema, self._results(itertools.chain([first], chunks))
+        del first
+        for rows in map(batch_of_element, results) if self.traits.batched else collected(results, 0, run):
+            yield with_time_zones(rows, schema)
 
     def _results(self, chunks: Iterator[Chunk]) -> Iterator[Any]:
         state = copy.deepcopy(self.initial)

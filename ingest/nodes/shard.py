@@ -150,7 +150,7 @@ class Sharded(Wrapper):
     def _row_to_copy(self, run: Run, epoch: Epoch, earlier: History, share: Share) -> Chunk:
         """This rank's last row or, where it has none, the only row of rank 0."""
         owner = self if share.size else replace(self, shard=replace(self.shard, rank=0))
-        return list(self.child.read(run, epoch, owner._share(run, earlier, max(share.size - 1, 0))))[-1]
+        return list(self.child.read_with_places(run, epoch, owner._share(run, earlier, max(share.size - 1, 0))))[-1]
 
     def _share(self, run: Run, earlier: History, taken: int) -> Share:
         run = replace(run, shard=self.shard)

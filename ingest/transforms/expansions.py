@@ -10,11 +10,13 @@ import pyarrow as pa
 
 from ingest.abandonment import is_abandoned
 from ingest.elements.arrays import Arrays, Form
-from ingest.elements.loose import settled
+from ingest.elements.loose import empty_arrays_as_nulls, settled
+from ingest.elements.promotion import naming
+from ingest.elements.time_zones import with_time_zones
 from ingest.elements.to_arrow import RowBuilder, batch_of_element
 from ingest.elements.to_numpy import batch_element, is_one_row, row_elements
 from ingest.engine.future import closed_error
-from ingest.errors import SchemaError
+from ingest.errors import SchemaError, UsageError
 from ingest.plan.hashing import derive
 from ingest.transforms.functions import Failure, Function
 from ingest.transforms.steps import Numbers
@@ -48,12 +50,16 @@ def flat_mapped(function: Function, rows: pa.RecordBatch, batched: bool, key: in
     except Exception as error:
         failure = Failure(error)
     batches = batches[: sum(counts)] if batched else [builder.finish()[: sum(counts)]]
+    batches = [with_time_zones(batch, rows.schema) for batch in batches]
     return Expansion(batches, np.array(counts, np.int64), failure, time.perf_counter() - began)
 
 
 def _elements(result: Any) -> Iterable[Any]:
     if hasattr(result, "as_numpy_iterator"):
-        return result.as_numpy_iterator()  # A stream, which is what tf.data's flat_map takes.
+        # It is a stream, which is what tf.data's flat_map takes.
+        if hasattr(result, "_node") and result._node.traits.endless:
+            raise UsageError("flat_map's function returned an endless stream, which has no last element; use take(n)")
+        return result.as_numpy_iterator()
     # Iterating a table or a data frame would give its columns, or their names.
     if isinstance(result, Mapping | str | bytes) or hasattr(result, "columns") or not np.iterable(result):
         raise SchemaError(
@@ -70,16 +76,27 @@ def rows_of_batch(batch: pa.RecordBatch) -> Expansion:
 
 
 def split_rows(rows: pa.RecordBatch) -> Expansion:
-    """Splits the arrays of each row along their first dimension."""
+    """Splits the arrays of each row along their first dimension. A null gives no rows, as an empty array does."""
     columns, counts = [], None
-    for name, column in zip(rows.schema.names, map(settled, rows.columns), strict=True):
-        if (form := Form.of(column.type)) is None:
-            raise SchemaError("unbatch splits a batch, or rows of lists or arrays, but this is one value", feature=name)
-        arrays, own = Arrays.of(column, form), np.zeros(len(column), np.int64)
-        own[column.is_valid().to_numpy(zero_copy_only=False)] = arrays.shapes[:, 0]
-        if counts is not None and (own != counts).any():
-            raise SchemaError(f"unbatch needs it to be as long as {rows.schema.names[0]!r} in every row", feature=name)
-        inner, counts = Arrays(arrays.values, arrays.shapes[:, 1:].repeat(arrays.shapes[:, 0], axis=0)), own
-        columns.append(inner.column(form.shape and form.shape[1:]) if inner.rank else arrays.values)
+    for name, column in zip(rows.schema.names, rows.columns, strict=True):
+        with naming(name):
+            items, own = _split_column(settled(empty_arrays_as_nulls(column)))
+            if counts is not None and (own != counts).any():
+                raise SchemaError(f"unbatch needs it to be as long as {rows.schema.names[0]!r} in every row")
+        columns.append(items)
+        counts = own
     assert counts is not None
     return Expansion([pa.RecordBatch.from_arrays(columns, rows.schema.names, metadata=rows.schema.metadata)], counts)
+
+
+def _split_column(column: pa.Array) -> tuple[pa.Array, Numbers]:
+    """The items of all rows, and how many each row has."""
+    counts = np.zeros(len(column), np.int64)
+    if pa.types.is_null(column.type):
+        return pa.nulls(0), counts
+    if (form := Form.of(column.type)) is None:
+        raise SchemaError("unbatch splits a batch, or rows of lists or arrays, but this is one value")
+    arrays = Arrays.of(column, form)
+    counts[column.is_valid().to_numpy(zero_copy_only=False)] = arrays.shapes[:, 0]
+    items = Arrays(arrays.values, arrays.shapes[:, 1:].repeat(arrays.shapes[:, 0], axis=0))
+    return items.column(form.shape and form.shape[1:]) if items.rank else arrays.values, counts

@@ -8,6 +8,8 @@ import pytest
 import ingest
 
 CHAINS = {
+    "flat_map": lambda rows: rows.flat_map(lambda row: [row]),
+    "scan": lambda rows: rows.scan(0, lambda state, row: (state, row)),
     "map": lambda rows: rows.map(lambda row: row),
     "map_batches": lambda rows: rows.map_batches(lambda columns: columns),
     "after batch": lambda rows: rows.batch(2).map(lambda batch: batch),

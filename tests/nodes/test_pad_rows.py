@@ -126,3 +126,19 @@ def test_the_batches_left_are_counted_at_every_step(source, chain):
     stream = chain(source().shuffle())
     left = [batches_left(stream), *(batches_left(stream) for _ in stream)]
     assert left == list(range(len(stream), -1, -1))
+
+
+@pytest.mark.parametrize("ranks", [2, 5])
+def test_each_pack_and_each_batch_of_packs_has_random_numbers_of_its_own(ranks):
+    packs = ingest.from_tensor_slices({"tokens": np.arange(24).reshape(8, 3)}).pack(6)
+    share = packs.shard(ranks - 1, ranks, remainder="pad")
+    for chain in (
+        share.batch(1).map(lambda batch, rng: {"noise": rng.random(1)}),
+        share.map(lambda pack, rng: {"noise": rng.random()}),
+    ):
+        assert len(set(column(chain, "noise"))) == math.ceil(4 / ranks)
+
+
+@pytest.mark.parametrize("step", [lambda rows: rows.flat_map(lambda row: [row, row]), lambda s: s.batch(2).unbatch()])
+def test_a_step_that_holds_rows_resumes_after_the_copies(step):
+    check_resumes_at_every_step(lambda: step(numbered(5).shard(1, 2, remainder="pad").repeat()).batch(3).take(5))

@@ -290,3 +290,16 @@ def test_text_through_a_real_tokenizer_loses_and_repeats_no_token(tmp_path, bloc
 
     expected = [token for line in lines for token in [*tokenizer.encode(line).ids, 0]]
     assert sorted(real_tokens(run_in_stages(build, [(3, 7), (2, 9), (5, None)]))) == sorted(expected)
+
+
+@pytest.mark.parametrize("empty", [None, np.array([])])
+def test_unbatch_of_empty_rows_has_no_bearing_on_the_others(empty):
+    numbers = ingest.from_tensor_slices({"id": np.arange(600)})
+    lists = numbers.map(lambda row: {"id": np.array([2**60 + row["id"]]) if row["id"] > 597 else empty})
+    assert column(lists.unbatch()) == [2**60 + 598, 2**60 + 599]
+
+
+def test_flat_map_refuses_an_endless_stream():
+    numbers = ingest.from_tensor_slices({"id": [1]})
+    with pytest.raises(ingest.UsageError, match="endless"):
+        list(numbers.flat_map(lambda row: numbers.repeat()))
