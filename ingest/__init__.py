@@ -1,4 +1,15 @@
-"""Feed TFRecord, Parquet and CSV data to training jobs. The names here are the public API; all modules are private."""
+"""Feed TFRecord, Parquet and CSV data to training jobs, in an order that can be reproduced and resumed.
+
+Start with `ingest.stream`, which opens files, and `ingest.Stream`, whose methods shuffle, shard, transform and batch
+them. A schema is a dict of column names and features, such as "int64", `Ragged` or `Image`. `ingest.convert` writes
+Parquet. The names in `__all__` and the modules of `ingest.integrations` are public, and all other modules are private.
+
+Example:
+    >>> schema = {"image": ingest.Image(size=(32, 32)), "label": "int64"}
+    >>> train = ingest.stream("data/train-*", schema).shuffle(seed=1).shard().batch(64).numpy()
+    >>> for batch in train:
+    ...     state = train.state_dict()  # Save it with a checkpoint, and resume with train.load_state_dict(state).
+"""
 
 from ingest.conversion import ConversionSummary, convert, verify
 from ingest.errors import (

@@ -7,11 +7,11 @@ from ingest.advice import Message, message_of
 
 
 class IngestError(Exception):
-    """The base of all of ingest's errors."""
+    """The base class of all errors that ingest raises on purpose."""
 
 
 class UsageError(IngestError, ValueError):
-    """An argument, option or chain that cannot work. The message gives the way out."""
+    """An argument, or a chain of steps, cannot work. The message says what to do instead."""
 
 
 class UsageTypeError(UsageError, TypeError):
@@ -19,7 +19,7 @@ class UsageTypeError(UsageError, TypeError):
 
 
 class StorageError(IngestError, OSError):
-    """A file that cannot be listed, read or written, or that changed while it was read. Never skipped."""
+    """A file cannot be listed, read or written, or has changed while it was read. `on_error` never skips this."""
 
 
 class NotFoundError(StorageError, FileNotFoundError):
@@ -27,17 +27,22 @@ class NotFoundError(StorageError, FileNotFoundError):
 
 
 class StateError(IngestError, ValueError):
-    """A saved state that is damaged, too new, or from another stream."""
+    """A saved state is damaged, is from a newer version of ingest, or belongs to another stream."""
 
 
 class WorkerError(IngestError):
-    """Workers that cannot start, or that keep dying on one task."""
+    """The workers cannot start, or keep dying on one task."""
 
 
 class DataError(IngestError):
-    """Something wrong in the data. `file`, `offset`, `line` and `feature` say where, as far as it is known.
+    """Something is wrong in the data. The arguments are also attributes, and are None where they are not known.
 
-    The offset counts uncompressed bytes.
+    Args:
+        reason: What is wrong, without the place.
+        file: The path or URL of the file.
+        offset: Where the record starts, in uncompressed bytes or, in Parquet, in rows.
+        line: The line, in a CSV or text file.
+        feature: The feature or column at fault.
     """
 
     def __init__(
@@ -65,15 +70,15 @@ class DataError(IngestError):
 
 
 class CorruptRecordError(DataError):
-    """A record that is damaged or cut short."""
+    """A record is damaged or cut short."""
 
 
 class SchemaError(DataError):
-    """A record that does not fit the schema, or a schema that is not valid."""
+    """A record does not fit the schema, or the schema itself is not valid."""
 
 
 class IngestWarning(UserWarning):
-    """Something that works, but probably not as meant."""
+    """The class of ingest's warnings, which tell of something that works, but probably not as it was meant."""
 
 
 def reason_of(error: DataError) -> str:

@@ -8,25 +8,27 @@ from ingest.arguments import whole_number
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """The most that a stream accepts. Pass `limits=ingest.Limits(...)` to change them."""
+    """Bounds on the input, for `limits=`. They turn a damaged file into a quick error, and each may be up to 2**31.
+
+    Args:
+        record_bytes: The most bytes in one TFRecord record, and in one tensor that is decoded from it.
+        row_bytes: The most bytes in one CSV row or line of text.
+        features: The most features or columns in an inferred schema.
+        nesting: How deep protobuf messages may nest under `Proto`.
+        image_pixels: The greatest width times height of one image.
+        decompressed_bytes: The most that decompressing holds at once: a record of a compressed file, a zlib `Raw`
+            value, or the history that a zstd file asks for.
+
+    Example:
+        >>> rows = ingest.stream("data/", limits=ingest.Limits(image_pixels=10**9))
+    """
 
     record_bytes: int = 1 << 30
-    """The payload of one TFRecord record."""
-
     row_bytes: int = 64 << 20
-    """One CSV row or line of text."""
-
     features: int = 100_000
-    """The features or columns of an inferred schema."""
-
     nesting: int = 32
-    """How deep messages may nest under `Proto`."""
-
     image_pixels: int = 200_000_000
-    """Width times height of one image."""
-
     decompressed_bytes: int = 2 << 30
-    """What decompressing holds at once: a record of a compressed file, a zlib `Raw` value, or zstd's history."""
 
     def __post_init__(self) -> None:
         for limit in fields(self):

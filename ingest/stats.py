@@ -7,7 +7,15 @@ from ingest.errors import printable
 
 @dataclass(frozen=True)
 class Skipped:
-    """A record that `on_error="skip"` left out. `offset` counts uncompressed bytes."""
+    """A bad record that `on_error="skip"` left out.
+
+    Attributes:
+        file: The path or URL of its file.
+        offset: Where it starts, in uncompressed bytes or, in Parquet, in rows.
+        reason: What is wrong with it.
+        line: Its line, in a CSV or text file.
+        feature: The feature or column at fault, if it is a single one.
+    """
 
     file: str
     offset: int
@@ -18,31 +26,26 @@ class Skipped:
 
 @dataclass
 class Stats:
-    """Totals over all passes of a stream, and of the streams that were chained from it."""
+    """Totals over all epochs of a stream, and of the streams that were chained from it. `print` gives them in words.
+
+    Attributes:
+        rows: How many rows the loop has received.
+        bytes: How many uncompressed bytes were loaded, with those that were loaded ahead.
+        skipped: Each bad record that was left out, once, however many epochs met it.
+        retries: How many storage requests and tasks had to be tried again.
+        truncated_tokens: How many tokens `pack(overlong="truncate")` has cut off, also in packs not yet delivered.
+        wait_seconds: How long the loop has waited for batches. If it is near zero, loading does not slow training.
+        stages: The seconds spent in loading, decoding, each function, and assembly (joining, mixing and making
+            tensors). Decoding and functions are summed over the workers. Loads overlap, and each moment counts once.
+    """
 
     rows: int = 0
-    """Rows that the caller has received."""
-
     bytes: int = 0
-    """Uncompressed bytes loaded for them, with those loaded ahead."""
-
     skipped: list[Skipped] = field(default_factory=list)
-    """Each skipped record, once, however many passes met it."""
-
     retries: int = 0
-    """Storage requests and tasks that had to be tried again."""
-
     truncated_tokens: int = 0
-    """Tokens that `pack(overlong="truncate")` cut off, in the groups of rows packed so far."""
-
     wait_seconds: float = 0.0
-    """How long the caller waited for batches. Near zero, loading is not what slows training."""
-
     stages: dict[str, float] = field(default_factory=dict)
-    """The seconds spent in loading, decoding, each function, and assembly (joining, mixing and making tensors).
-
-    Decoding and functions are summed over the workers. Loads overlap, so each moment of loading counts once.
-    """
 
     def __str__(self) -> str:
         stages = dict(self.stages)

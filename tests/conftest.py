@@ -13,6 +13,7 @@ from support.machine import machine  # noqa: E402, F401
 from support.ray_cluster import embedded_ray, ray_engine  # noqa: E402, F401
 from support.records import blobs, example, floats, ints, write  # noqa: E402
 from support.s3 import s3, s3_server  # noqa: E402, F401
+from support.sample import manual_sample  # noqa: E402, F401
 
 SCHEMA = {"id": "int64", "name": "string", "score": "float32", "tokens": ingest.Ragged("int64")}
 

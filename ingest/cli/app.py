@@ -2,44 +2,25 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 import ingest
 from ingest.cli import terminal
 from ingest.cli.commands import convert, head, index, inspect, run, schema, show, verify
 from ingest.cli.failures import reported
+from ingest.cli.help import Command, Group
 from ingest.cli.json_results import print_failure
 
 _COMMANDS = (inspect.inspect, head.head, show.show, schema.schema, verify.verify, index.index, convert.convert, run.run)
 
 
-class _PlainHelp:
-    """Typer's help shows Python types, such as `<bool>` beside a switch, and has no setting to leave them out."""
-
-    def get_params(self, ctx: Any) -> list[Any]:
-        parameters = super().get_params(ctx)  # type: ignore[misc]
-        for each in parameters:
-            if isinstance(each, TyperArgument) or each.is_flag:
-                each.display_type_rich = lambda ctx: None
-        return parameters
-
-
-class _Command(_PlainHelp, TyperCommand):
-    pass
-
-
-class _Group(_PlainHelp, TyperGroup):
-    pass
-
-
 def build_app() -> typer.Typer:
-    app = typer.Typer(cls=_Group, add_completion=False, rich_markup_mode="rich", pretty_exceptions_enable=False)
+    app = typer.Typer(cls=Group, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_ingest)
     for command in _COMMANDS:
-        app.command(cls=_Command)(reported(command))
+        app.command(cls=Command)(reported(command))
     return app
 
 
@@ -74,6 +55,8 @@ def _ingest(
     ] = False,
 ) -> None:
     """Look into TFRecord, CSV and Parquet files, check them, and convert them.
+
+    `ingest COMMAND --help` lists the flags of each command.
 
     \b
     Examples:

@@ -15,10 +15,15 @@ from ingest.formats.csv.options import Csv
 Settings = dict[str, Any]
 """The settings that the user gave, under the library's argument names. The CSV options are a dict under `csv`."""
 
-Sources = Annotated[list[str], typer.Argument(metavar="SRC", help="Files, folders, globs or name@N; any URL.")]
+Sources = Annotated[
+    list[str],
+    typer.Argument(metavar="SRC", help="Files, folders, globs or shard sets such as train@8, as paths or URLs."),
+]
 ColumnPatterns = Annotated[
     list[str] | None,
-    typer.Option("--columns", "-c", metavar="NAMES", help="Only these: names or globs, with commas between."),
+    typer.Option(
+        "--columns", "-c", metavar="NAMES", help="Show only these columns: names or globs, with commas between."
+    ),
 ]
 ReadAll = Annotated[bool, typer.Option("--all", help="Read all the data rather than a sample.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
@@ -65,8 +70,14 @@ READING = Group(
         ),
         Option("split", values.text, "NAME", "The split of a TensorFlow Datasets folder."),
         Option("partitions", values.switch, None, "Make columns of key=value folders. The default for Parquet."),
-        Option("index", values.text, "URL", "The folder that caches surveys and inferred schemas."),
-        Option("storage_options", values.storage_options, "K=V", "For fsspec, as in anon=true.", "--storage-option"),
+        Option("index", values.text, "URL", "The folder that caches row counts and inferred schemas."),
+        Option(
+            "storage_options",
+            values.storage_options,
+            "K=V",
+            "An option of the store, as in anon=true.",
+            "--storage-option",
+        ),
         Option("limits", values.limits, "K=N", "Change a limit, as in features=500000.", "--limit"),
     ),
 )
@@ -96,7 +107,9 @@ WRITING = Group(
         Option("part_size", values.size, "SIZE", "About the most that a part takes, as in 512MiB."),
         Option("row_group_size", values.size, "SIZE", "What a row group takes in memory; by default 32MiB."),
         Option("compat", values.one_of("spark"), "NAME", "spark: write only types that Spark reads."),
-        Option("decode", values.switch, None, "Whether images are decoded where the schema says so."),
+        Option(
+            "decode", values.switch, None, "Decode images where the schema says so (the default), or keep them encoded."
+        ),
         Option("round_floats", values.switch, None, "Round float64 to the float32 of TFRecord."),
     ),
 )
@@ -116,7 +129,7 @@ CSV = Group(
         Option("thousands", values.text, "CHAR", "Between groups of digits."),
         Option("day_first", values.switch, None, "Whether 01/02/2024 is in February."),
         Option("null_values", values.null_values, "A,B", "What stands for a missing value."),
-        Option("encoding", values.word, "NAME", "By default, utf-8."),
+        Option("encoding", values.word, "NAME", "The text encoding. The default is utf-8."),
         Option(
             "record_defaults",
             values.defaults,

@@ -1,5 +1,7 @@
 """`ingest.convert`."""
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import os
@@ -8,7 +10,7 @@ import time
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any, Literal, overload
+from typing import Literal, TypedDict, Unpack, overload
 
 from ingest import advice, storage
 from ingest.arguments import true_or_false
@@ -25,77 +27,145 @@ from ingest.conversion.task import write_file
 from ingest.errors import DataError, IngestWarning, UsageError, printable
 from ingest.formats.compression import is_lost_archive
 from ingest.formats.parquet.format import Parquet
+from ingest.hints import EngineName, OnError, ParquetCompression, Path, TFRecordCompression
 from ingest.limits import Limits
 from ingest.progress import Progress, counted
 from ingest.schema.schema import some_names
 from ingest.sources.files import FileSource
 from ingest.stats import Recorder
 from ingest.storage.output_names import CONVERTED_PART
+from ingest.streams.source_hints import FormatLike, SchemaLike
 from ingest.streams.stream import Stream
 from ingest.writing.partitions import folder_name
 
-_Source = storage.Uri | Stream
-_Dest = str | os.PathLike[str]
+
+class _Keywords(TypedDict, total=False):
+    """The keyword arguments of `convert` but for `dry_run`, by which its overloads differ."""
+
+    format: FormatLike | None
+    engine: EngineName
+    workers: int | None
+    on_error: OnError
+    max_errors: int | None
+    overwrite: bool
+    storage_options: storage.Options | None
+    index: Path | None
+    split: str | None
+    limits: Limits | None
+    partitions: bool | None
+    to: Literal["parquet", "tfrecord"]
+    partition_by: str | Sequence[str] | None
+    append: bool
+    compression: Literal["auto"] | ParquetCompression | TFRecordCompression | None
+    part_size: str | None
+    row_group_size: str | None
+    decode: bool
+    compat: Literal["spark"] | None
+    round_floats: bool
+    function_version: str | None
 
 
 @overload
-def convert(src: _Source, dest: _Dest, schema: Any = None, *, dry_run: Literal[True], **options: Any) -> DryRun: ...
-
-
-@overload
-def convert(src: _Source, dest: _Dest, schema: Any = None, **options: Any) -> ConversionSummary: ...
-
-
-def convert(  # type: ignore[misc]
-    src: _Source,
-    dest: _Dest,
-    schema: Any = None,
+def convert(
+    src: storage.Uri | Stream,
+    dest: Path,
+    schema: SchemaLike | None = None,
     *,
-    format: Any = None,
-    engine: str = "auto",
+    dry_run: Literal[False] = False,
+    **keywords: Unpack[_Keywords],
+) -> ConversionSummary: ...
+
+
+@overload
+def convert(
+    src: storage.Uri | Stream,
+    dest: Path,
+    schema: SchemaLike | None = None,
+    *,
+    dry_run: Literal[True],
+    **keywords: Unpack[_Keywords],
+) -> DryRun: ...
+
+
+@overload
+def convert(
+    src: storage.Uri | Stream,
+    dest: Path,
+    schema: SchemaLike | None = None,
+    *,
+    dry_run: bool,
+    **keywords: Unpack[_Keywords],
+) -> ConversionSummary | DryRun: ...
+
+
+def convert(
+    src: storage.Uri | Stream,
+    dest: Path,
+    schema: SchemaLike | None = None,
+    *,
+    format: FormatLike | None = None,
+    engine: EngineName = "auto",
     workers: int | None = None,
-    on_error: str = "raise",
+    on_error: OnError = "raise",
     max_errors: int | None = None,
     overwrite: bool = False,
     storage_options: storage.Options | None = None,
-    index: str | os.PathLike[str] | None = None,
+    index: Path | None = None,
     split: str | None = None,
     limits: Limits | None = None,
     partitions: bool | None = None,
-    to: str = "parquet",
+    to: Literal["parquet", "tfrecord"] = "parquet",
     partition_by: str | Sequence[str] | None = None,
     append: bool = False,
-    compression: str | None = "auto",
+    compression: Literal["auto"] | ParquetCompression | TFRecordCompression | None = "auto",
     part_size: str | None = None,
     row_group_size: str | None = None,
     decode: bool = True,
-    compat: str | None = None,
+    compat: Literal["spark"] | None = None,
     round_floats: bool = False,
     function_version: str | None = None,
     dry_run: bool = False,
 ) -> ConversionSummary | DryRun:
-    """Convert files to a folder of parts, whose names keep the input's order. `_SUCCESS` is written last.
+    """Convert files to a folder of Parquet or TFRecord files, on all workers, in a job that can be continued.
 
-    After any failure or kill, the same call does only what is missing. It returns a `ConversionSummary`. The arguments
-    that are not described here are as for `ingest.stream`.
+    The output files, or parts, have names that keep the input's order, and `_SUCCESS` is written last. After any
+    failure or kill, the same call does only what is missing. `ingest.verify` then proves that every value arrived.
 
     Args:
-        src: A file, folder, glob or `name@N` shard set, local or any fsspec URL, or a list of them. Or a stream of
-            files with `select`, `filter`, `map`, `map_batches` and `flat_map`, which then run on the workers.
-        dest: A folder that is new, empty, or holds an earlier run of this job.
-        schema: None infers it from all of the data.
-        overwrite: Allow a `dest` that holds anything else, and remove what an earlier conversion wrote there.
-        to: "parquet" or "tfrecord".
-        partition_by: Columns whose values become `key=value` folders, as in Hive.
-        append: Convert only the files that the job in `dest` does not have yet.
-        compression: As for `to_parquet` or `to_tfrecord`. "auto" is zstd for Parquet, and none for TFRecord.
+        src: The files, named as for `ingest.stream`. It may also be a stream of files with `select`, `filter`,
+            `filter_batches`, `map`, `map_batches` and `flat_map`, which then run on the workers.
+        dest: The path or URL of a folder that is new, empty, or holds an earlier run of this job.
+        schema: The columns to read, as for `ingest.stream`. None infers them, which reads all of the data once more.
+        format: The format of the source, as for `ingest.stream`. None decides by content.
+        engine: "local" for threads, "ray" for actors, or "auto" for Ray only if a cluster is connected or named.
+        workers: How many threads or actors to use. The default is one for each core.
+        on_error: "raise" stops at a bad record. "skip" leaves it out, and lists it in `_skipped.jsonl`.
+        max_errors: The most records to skip before raising, with those that earlier runs skipped.
+        overwrite: Whether to accept a `dest` that holds something else, and remove an earlier conversion's files.
+        storage_options: Arguments for the fsspec file systems of `src` and `dest`, such as credentials.
+        index: The folder that caches the inferred schema. The default is the user's cache folder.
+        split: The split to read, where `src` is a TensorFlow Datasets folder.
+        limits: An `ingest.Limits`, to change the bounds on the size of the input.
+        partitions: Whether each `key=value` folder of the source gives a column. By default only Parquet's do.
+        to: The format to write: "parquet" or "tfrecord".
+        partition_by: The columns whose values become `key=value` folders in `dest`, as in Hive.
+        append: Whether to convert only the files that the job in `dest` does not have yet, and add them to it.
+        compression: As for `Stream.to_parquet` or `Stream.to_tfrecord`. "auto" is zstd for Parquet, and else none.
         part_size: About the most that one part takes in storage, such as "512MiB".
-        row_group_size: About what a row group takes in memory. The default is "32MiB".
+        row_group_size: About what a Parquet row group takes in memory. The default is "32MiB".
         decode: False keeps images encoded, where the schema or a TensorFlow Datasets folder would decode them.
         compat: "spark" writes only types that Spark reads. A value that would change is an error.
-        round_floats: Round float64 values to float32, the only floats that TFRecord has, rather than refuse them.
-        function_version: Any text. A rerun compares it, in place of the code of the stream's functions.
-        dry_run: Write nothing, and return the files, the schema and an estimate of the size.
+        round_floats: Whether to round float64 values to float32, the only floats of TFRecord, or to refuse them.
+        function_version: Any text. A later run compares it, and not the code of the stream's functions, to decide
+            whether it is the same job.
+        dry_run: Whether to write nothing, and only report what would be done.
+
+    Returns:
+        A `ConversionSummary` or, for a dry run, the files, the schema and an estimate of the size. Print either.
+
+    Example:
+        >>> ingest.convert("data/train-*", "parquet/").rows_written
+        1000
     """
     began, recorder = time.monotonic(), Recorder()
     for name, value in {"overwrite": overwrite, "append": append, "decode": decode, "dry_run": dry_run}.items():

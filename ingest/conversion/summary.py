@@ -15,33 +15,43 @@ _MAX_FILES_SHOWN = 20
 
 @dataclass(frozen=True)
 class ConversionSummary:
-    """The totals of the whole job, with the parts that earlier runs finished. `str()` gives them in words."""
+    """The totals of a whole conversion, with what earlier runs finished. `print` gives them in words.
+
+    Attributes:
+        dest: The folder that holds the output.
+        files: How many source files the job has.
+        bytes_read: The size of the source files, as they are stored.
+        rows_read: The sum of `rows_written` and `rows_skipped`, unless transforms changed the number of rows.
+        rows_written: How many rows the output has.
+        bytes_written: The size of the output files.
+        parts: The paths of the output files below `dest`, in the input's order.
+        parts_kept: How many of the parts an earlier run had finished.
+        skipped: The bad records that were left out, each with its `file`, `offset`, `reason`, `line` and `feature`.
+        seconds: How long this run took.
+        to: The format of the output, "parquet" or "tfrecord".
+        new_files: How many of the files no earlier run knew of.
+        missing_files: The files that were converted before an append, and that the source lacks now. Their rows stay.
+        left_out: The features that this run met in the files, and that the schema lacks.
+    """
 
     dest: str
     files: int
     bytes_read: int
-    """The size of the source files, as they are stored."""
     rows_read: int
-    """`rows_written` and `rows_skipped` together, unless a stream's transforms changed the number of rows."""
     rows_written: int
     bytes_written: int
     parts: tuple[str, ...] = field(repr=False)
-    """The paths of the files below `dest`, in the input's order."""
     parts_kept: int
-    """How many of the parts an earlier run had finished."""
     skipped: tuple[Skipped, ...] = field(repr=False)
     seconds: float
-    """How long this run took."""
     to: str = "parquet"
     new_files: int = 0
-    """How many of the files no earlier run knew of."""
     missing_files: tuple[str, ...] = field(default=(), repr=False)
-    """The files that were converted before an append, and are no longer in the source. Their rows stay."""
     left_out: tuple[str, ...] = field(default=(), repr=False)
-    """The features that this run met in the files, and that the schema lacks."""
 
     @property
     def rows_skipped(self) -> int:
+        """How many bad records were left out. A damaged stretch of a file counts as one."""
         return len(self.skipped)
 
     def __str__(self) -> str:
@@ -65,14 +75,25 @@ class ConversionSummary:
 
 @dataclass(frozen=True)
 class DryRun:
-    """What `convert` would do with the same arguments. The numbers are of the work that is left."""
+    """What `convert` would do with the same arguments. The numbers are of the work that is left.
+
+    Attributes:
+        dest: The folder that it would write to.
+        files: The URLs of the files that it would read.
+        bytes_to_read: Their size, as they are stored.
+        schema: The columns that it would write, with those that name folders.
+        estimated_rows: About how many rows it would write, judged by a sample.
+        estimated_bytes: About how much storage they would take.
+        parts_kept: How many finished parts of an earlier run it would keep.
+        parts_removed: How many parts it would remove.
+        missing_files: The files that were converted before an append, and that the source lacks now.
+        left_out: The features that the sample has, and that the schema lacks.
+    """
 
     dest: str
     files: tuple[str, ...]
-    """The URLs of the files that it would read."""
     bytes_to_read: int
     schema: pa.Schema
-    """The columns that it would write, with those that name folders."""
     estimated_rows: int
     estimated_bytes: int
     parts_kept: int

@@ -1,5 +1,7 @@
 """`ingest.verify`: proving that a conversion's output holds exactly what its source gives."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import posixpath
@@ -19,37 +21,46 @@ from ingest.conversion.transforms import Transforms
 from ingest.engine.pipeline import Submitted, in_order
 from ingest.engine.protocol import Engine
 from ingest.errors import DataError, IngestWarning, StorageError, UsageError, printable
+from ingest.hints import EngineName, Path
 from ingest.limits import Limits
 from ingest.progress import Progress, counted
 from ingest.schema.schema import some_names
 from ingest.sources.error_policy import ErrorPolicy
 from ingest.stats import Recorder
 from ingest.storage.output_names import MANIFEST, SKIPPED, SUCCESS
+from ingest.streams.source_hints import FormatLike
 from ingest.streams.stream import Stream
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """What `verify` found. It is true if there is no fault, and `str()` gives it in words."""
+    """What `verify` found. It is true if there is no fault, and `print` gives it in words.
+
+    Attributes:
+        dest: The folder that was checked.
+        files: How many source files were compared.
+        parts: How many output files were compared.
+        rows: How many rows were compared.
+        rows_skipped: How many bad records of the source the conversion skipped.
+        faults: A `DataError` for each fault, with the part or source `file` and, for one column, the `feature`.
+        files_not_compared: The job's files that the given source does not have.
+        left_out: The features that the source has and the conversion's schema lacks.
+        can_be_mended: Whether running the conversion again will replace the parts that are missing or wrong.
+    """
 
     dest: str
     files: int
-    """The source files that were compared."""
     parts: int
     rows: int
     rows_skipped: int
-    """The source's bad records, which the conversion skipped."""
     faults: tuple[DataError, ...] = field(repr=False)
-    """Each names the part or source `file` and, where one column is at fault, the `feature`."""
     files_not_compared: tuple[str, ...] = field(repr=False)
-    """The job's files that the given source does not have."""
     left_out: tuple[str, ...]
-    """The features that the source has and the conversion's schema lacks."""
     can_be_mended: bool
-    """Whether running the conversion again will replace the parts that are missing or wrong."""
 
     @property
     def ok(self) -> bool:
+        """Whether there is no fault."""
         return not self.faults
 
     def __bool__(self) -> bool:
@@ -59,6 +70,7 @@ class Verdict:
         return "\n".join([*(printable(str(fault)) for fault in self.faults), *self.conclusion()])
 
     def conclusion(self) -> list[str]:
+        """The lines that follow the faults in `str()`."""
         amount = f"{counted(self.rows, 'row')} of {counted(self.files, 'file')}"
         dest = f"{counted(self.parts, 'part')} in {printable(self.dest)}"
         if self.faults:
@@ -78,14 +90,14 @@ class Verdict:
 
 
 def verify(
-    dest: str | os.PathLike[str],
+    dest: Path,
     against: storage.Uri | Stream,
     *,
-    format: Any = None,
-    engine: str = "auto",
+    format: FormatLike | None = None,
+    engine: EngineName = "auto",
     workers: int | None = None,
     storage_options: storage.Options | None = None,
-    index: str | os.PathLike[str] | None = None,
+    index: Path | None = None,
     split: str | None = None,
     limits: Limits | None = None,
     partitions: bool | None = None,
@@ -93,13 +105,29 @@ def verify(
 ) -> Verdict:
     """Read a conversion's output and its source on the workers, and compare every value.
 
-    The result is true if they agree, and otherwise its `faults` name the parts and columns that differ. The next run of
-    the conversion then makes those parts again. The schema and the options for writing come from `dest`, and the other
-    arguments are as they were for `convert`.
+    The schema and the options for writing come from `dest`. Parts that are wrong are noted there, so that the next run
+    of the conversion makes them again.
 
     Args:
         dest: The folder that `convert` wrote.
         against: Its source files, or some of them. If they went through functions, it must be the same stream.
+        format: The `ingest.Csv` or `ingest.Proto` that `convert` was given, if any.
+        engine: "local" for threads, "ray" for actors, or "auto" for Ray only if a cluster is connected or named.
+        workers: How many threads or actors to use. The default is one for each core.
+        storage_options: Arguments for the fsspec file systems of both sides, such as credentials.
+        index: The folder of the cache, as for `ingest.stream`.
+        split: The split of a TensorFlow Datasets folder that `convert` was given, if any.
+        limits: The `ingest.Limits` that `convert` was given, if any.
+        partitions: Whether the source's `key=value` folders give columns. By default it is as in the conversion.
+        function_version: The text that `convert` was given, if any.
+
+    Returns:
+        A result that is true if both sides agree. Otherwise its `faults` name the parts and columns that differ.
+
+    Example:
+        >>> summary = ingest.convert("data/train-*", "parquet/")
+        >>> ingest.verify("parquet/", "data/train-*").ok
+        True
     """
     output = Output(storage.Folder.at(dest, storage_options))
     if not output.has_manifest:

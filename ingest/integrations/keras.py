@@ -27,9 +27,12 @@ _ONLY_THIS_EPOCH = object()
 class Dataset(GeneratorDataAdapter):
     """A batched stream in the form that `fit`, `evaluate`, `predict` and `validation_data` take, on any backend.
 
-    Its elements are `inputs`, `(inputs, targets)` or `(inputs, targets, sample_weights)`; make them with `map`. Each
-    epoch of Keras is the stream's next one, from `initial_epoch` on. On several processes, `shard()` the stream: Keras
-    does not shard it again.
+    Each epoch of Keras is the stream's next one, from `initial_epoch` on. On several processes, `shard()` the stream:
+    Keras does not shard it again.
+
+    Args:
+        stream: A stream whose batches are `inputs`, `(inputs, targets)` or `(inputs, targets, sample_weights)`. Make
+            them with `map`.
     """
 
     def __init__(self, stream: Stream) -> None:
@@ -73,11 +76,15 @@ class Dataset(GeneratorDataAdapter):
 
 
 class BackupAndRestore(keras.callbacks.BackupAndRestore):
-    """Keras's callback of this name, which also saves and restores the position of `dataset`.
+    """Keras's callback of this name, which also saves and restores the state of a stream.
 
     A run that was stopped goes on with the batch after the last one saved, where Keras's own starts the epoch again.
-    The other arguments are Keras's, such as `save_freq=100`. While it is among the callbacks, the stream's
-    `state_dict()` counts only the batches that have been trained on. Give each process a folder of its own.
+    While it is among the callbacks, the stream's `state_dict()` counts only the batches that have been trained on.
+
+    Args:
+        backup_dir: The folder for the backup. Give each process one of its own.
+        dataset: The `Dataset` that is passed to `fit`.
+        **options: The other arguments of Keras's callback, such as `save_freq=100`.
     """
 
     def __init__(self, backup_dir: str, dataset: Dataset, **options: Any) -> None:

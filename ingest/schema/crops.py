@@ -12,10 +12,11 @@ from ingest.errors import SchemaError
 
 @dataclass(frozen=True)
 class RandomCrop:
-    """A random box, drawn as torchvision's `RandomResizedCrop` draws it.
+    """A random box for `Image(crop=)`, drawn as torchvision's `RandomResizedCrop` draws it. It is new in each epoch.
 
-    `scale` is the range of the box's share of the picture's area, and `ratio` is the range of its width over its
-    height. Each row gets a new box in each epoch.
+    Args:
+        scale: The least and the greatest share of the picture's area that the box covers.
+        ratio: The least and the greatest ratio of the box's width to its height.
     """
 
     scale: tuple[float, float] = (0.08, 1.0)
@@ -34,7 +35,11 @@ class RandomCrop:
 
 @dataclass(frozen=True)
 class CenterCrop:
-    """The square in the middle of the picture, whose side is `fraction` of the picture's shorter side."""
+    """The square in the middle of the picture, for `Image(crop=)`.
+
+    Args:
+        fraction: The square's side, as a share of the picture's shorter side. The default is ImageNet's 224 / 256.
+    """
 
     fraction: float = 0.875
 

@@ -1,11 +1,14 @@
 """Features that are stored as one bytes value, from which `ingest.decode` makes a tensor."""
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +16,7 @@ import pyarrow as pa
 from ingest import advice
 from ingest.arguments import whole_number
 from ingest.errors import SchemaError
+from ingest.hints import DType
 from ingest.schema.crops import CenterCrop, RandomCrop, finite_numbers
 from ingest.schema.dtypes import arrow_type, dtype_name, is_bytes_or_text, shaped
 from ingest.schema.features import Feature, Fixed, as_flag, as_shape
@@ -81,17 +85,25 @@ class Encoded(Feature, abstract=True):
 
 @dataclass(frozen=True, repr=False)
 class Raw(Encoded):
-    """Numbers packed into bytes, as `tf.io.decode_raw` and `tf.reshape` read them.
+    """A column of arrays that are stored as packed bytes, as `tf.io.decode_raw` and `tf.reshape` read them.
 
-    One size in `shape` may be None or -1, for as many as there are. `byte_order` is "little" or "big", and
-    `compression` is None or "zlib". Where the feature is absent, a row is null if `nullable`, else it is an error.
+    Args:
+        dtype: The type of the numbers, such as "uint8" or "float32".
+        shape: The shape of one row's array. One size may be None or -1, for as many as the bytes hold.
+        byte_order: The order of each number's bytes.
+        compression: "zlib" inflates each value first.
+        nullable: Whether a record that lacks the feature gives null. Otherwise it is an error.
+        key: The name in the records, where the column is to have another.
+
+    Example:
+        >>> schema = {"pixels": ingest.Raw("uint8", (28, 28)), "points": ingest.Raw("float32", (None, 3))}
     """
 
-    dtype: Any
+    dtype: DType
     shape: Shape
     _: KW_ONLY
-    byte_order: str = "little"
-    compression: str | None = None
+    byte_order: Literal["little", "big"] = "little"
+    compression: Literal["zlib"] | None = None
     nullable: bool = False
     key: str | None = None
 
@@ -116,13 +128,19 @@ class Raw(Encoded):
 
 @dataclass(frozen=True, repr=False)
 class Tensor(Encoded):
-    """The output of `tf.io.serialize_tensor`, as `tf.io.parse_tensor` reads it.
+    """A column of tensors that `tf.io.serialize_tensor` wrote, as `tf.io.parse_tensor` reads them.
 
-    Sizes in `shape` may be None or -1, where they vary. Where the feature is absent, a row is null if `nullable`,
-    else it is an error.
+    Args:
+        dtype: The type that the tensors were stored with. For `tf.string`, give "binary" or "string".
+        shape: The shape of one row's tensor, with None or -1 for each size that varies.
+        nullable: Whether a record that lacks the feature gives null. Otherwise it is an error.
+        key: The name in the records, where the column is to have another.
+
+    Example:
+        >>> schema = {"states": ingest.Tensor("float32", (None, 7))}
     """
 
-    dtype: Any
+    dtype: DType
     shape: Shape
     _: KW_ONLY
     nullable: bool = False
@@ -143,31 +161,42 @@ class Tensor(Encoded):
 
 @dataclass(frozen=True, repr=False)
 class Image(Encoded):
-    """A JPEG, PNG, GIF, BMP, WebP, TIFF or PPM image, by default as uint8 of shape (height, width, channels).
+    """A column of JPEG, PNG, GIF, BMP, WebP, TIFF or PPM images, which the workers decode, crop and resize.
 
-    With `size=(height, width)` each image is resized; without it, each keeps its own. `mode` is "RGB", "L" (grey),
-    "RGBA" or "P" (a palette's indices, which are always resized by "nearest").
+    By default a row is a uint8 array of shape (height, width, 3). Random crops and flips depend only on the shuffle's
+    seed, the epoch and the row's place in it. So they are the same after a resume, and for an image and its mask.
 
-    `crop` is a `RandomCrop` or a `CenterCrop`, which chooses the part that is resized. `flip` mirrors half of the
-    rows. Random draws depend only on the seed, the epoch and the row's position, so an image and its mask get the same.
+    Args:
+        size: The `(height, width)` to resize to, whatever the aspect ratio. With None, each image keeps its own size.
+        mode: The channels: "RGB", "L" for grey, "RGBA", or "P" for the indices of a palette, as in a mask. "P" is
+            always resized by "nearest".
+        crop: An `ingest.RandomCrop` or `ingest.CenterCrop`, which chooses the part that is resized. It needs a `size`.
+        flip: Whether to mirror a random half of the rows, left to right.
+        resample: The filter that resizes.
+        antialias: Whether to smooth an image as it shrinks. By default it is on with `crop` or "bicubic".
+        layout: The order of the axes: "HWC" has the channels last, and "CHW" has them first, as PyTorch wants.
+        dtype: "uint8", "uint16" to keep 16 bits, or a float type, for which the levels are scaled to run from 0 to 1.
+        mean: What to subtract from those floats: one number, or one for each channel.
+        std: What to divide them by afterwards, likewise.
+        nullable: Whether a record that lacks the feature gives null. Otherwise it is an error.
+        key: The name in the records, where the column is to have another.
 
-    `resample` is "bilinear", "nearest" or "bicubic". By default `antialias` is on with `crop` or "bicubic".
-    `layout` is "HWC" or "CHW". `dtype="uint16"` keeps 16 bits. A float `dtype` scales the levels to 0..1, and then
-    subtracts `mean` and divides by `std`, which are one number or one for each channel.
-
-    Where the feature is absent, a row is null if `nullable`, else it is an error.
+    Example:
+        >>> image = ingest.Image(size=(32, 32), crop=ingest.RandomCrop(), flip=True, layout="CHW", dtype="float32")
+        >>> next(iter(ingest.stream("data/train-*", {"image": image}).batch(8).numpy()))["image"].shape
+        (8, 3, 32, 32)
     """
 
     size: tuple[int, int] | None = None
-    mode: str = "RGB"
+    mode: Literal["RGB", "L", "RGBA", "P"] = "RGB"
     crop: RandomCrop | CenterCrop | None = None
     flip: bool = False
-    resample: str = "bilinear"
+    resample: Literal["bilinear", "nearest", "bicubic"] = "bilinear"
     antialias: bool | None = None
-    layout: str = "HWC"
-    dtype: Any = "uint8"
-    mean: Any = None
-    std: Any = None
+    layout: Literal["HWC", "CHW"] = "HWC"
+    dtype: Literal["uint8", "uint16", "float16", "float32", "float64"] | Any = "uint8"
+    mean: float | Sequence[float] | None = None
+    std: float | Sequence[float] | None = None
     _: KW_ONLY
     nullable: bool = False
     key: str | None = None
@@ -182,7 +211,8 @@ class Image(Encoded):
             layout=_one_of("layout", self.layout, ["HWC", "CHW"]),
             dtype=_one_of("dtype", dtype_name(self.dtype), _IMAGE_DTYPES),
         )
-        self._settle(mean=self._for_each_channel("mean"), std=self._for_each_channel("std"))
+        mean, std = self._for_each_channel("mean"), self._for_each_channel("std")
+        self._settle(mean=mean, std=std)
         as_shape([size or 1 for size in self.element[1]])
         if not isinstance(self.crop, RandomCrop | CenterCrop | None):
             raise SchemaError(f"crop is ingest.RandomCrop() or ingest.CenterCrop(), not {self.crop!r:.80}")
@@ -194,9 +224,9 @@ class Image(Encoded):
             raise SchemaError(
                 f'the indices of mode "P" are whole numbers, so dtype is uint8 or uint16, not {self.dtype}'
             )
-        if self.mean is not None and max(self.mean) > _LARGEST_MEAN:
+        if mean is not None and max(mean) > _LARGEST_MEAN:
             raise SchemaError(f"mean and std apply to levels from 0 to 1, so divide {self.mean} and std by 255")
-        if self.std is not None and min(self.std) <= 0:
+        if std is not None and min(std) <= 0:
             raise SchemaError(f"std must be above 0, not {self.std}")
 
     @property

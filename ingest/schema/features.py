@@ -1,5 +1,7 @@
 """Features: how one column is stored in the records, and what it becomes in Arrow."""
 
+from __future__ import annotations
+
 import functools
 import math
 from abc import ABC, abstractmethod
@@ -12,11 +14,12 @@ import pyarrow as pa
 from ingest import advice
 from ingest.arguments import whole_number
 from ingest.errors import SchemaError
+from ingest.hints import DType
 from ingest.schema.dtypes import TEXT_OR_INTEGER, arrow_type, dtype_name, shaped
 
 _MAX_VALUES = 2**31 - 1  # Arrow's longest fixed-size list
 
-FEATURE_TYPES: dict[str, type["Feature"]] = {}
+FEATURE_TYPES: dict[str, type[Feature]] = {}
 """The feature types, by their names in schema files."""
 
 
@@ -34,7 +37,7 @@ class Feature(ABC):
     @abstractmethod
     def arrow_type(self) -> pa.DataType: ...
 
-    def stored(self) -> "Feature":
+    def stored(self) -> Feature:
         """The feature that a parser must read, so that this one can be decoded from it."""
         return self
 
@@ -120,12 +123,22 @@ def _as_tokens(values: list[Any]) -> Any:
 
 @dataclass(frozen=True, repr=False)
 class Fixed(Feature):
-    """The same number of values in every row, as `tf.io.FixedLenFeature`.
+    """A column with the same number of values in every row, as `tf.io.FixedLenFeature` reads it.
 
-    Where the feature is absent, a row gets `default`, else null if `nullable`, else it is an error.
+    In a schema, a type's name alone, such as "int64", is short for `Fixed("int64")`.
+
+    Args:
+        dtype: The type of the values, such as "int64", "float32", "string" or "binary".
+        shape: The shape of one row's values. The default is a single value. Another number of values is an error.
+        default: What a record that lacks the feature gets: one value, or as many as `shape` holds.
+        nullable: Whether such a record gives null, where there is no default. Otherwise it is an error.
+        key: The name in the records, where the column is to have another.
+
+    Example:
+        >>> schema = {"box": ingest.Fixed("float32", (4,), default=0), "y": ingest.Fixed("int32", key="label")}
     """
 
-    dtype: Any
+    dtype: DType
     shape: tuple[int, ...] = ()
     default: Any = None
     nullable: bool = False
@@ -147,14 +160,23 @@ class Fixed(Feature):
 
 @dataclass(frozen=True, repr=False)
 class Ragged(Feature):
-    """Any number of values in each row, as `tf.io.RaggedFeature`. Absent is null, and empty is `[]`.
+    """A column with a list of any length in each row, as `tf.io.RaggedFeature` reads it.
 
-    With a `shape`, the values are cut into items of that shape, as in `Ragged("float32", (4,))` for boxes.
-    `dtype` may also be a feature that decodes each value, as in `Ragged(Image())` or `Ragged(Hashed(1000))`.
-    With `default=[]`, an absent list is an empty one.
+    To make tensors of it, use `Stream.padded_batch`, `Stream.pack` or an output's `ragged="offsets"`.
+
+    Args:
+        dtype: The type of the values, or a feature that decodes each one, such as `Image()` or `Hashed(1000)`.
+        shape: The shape of one item of the list, such as `(4,)` for boxes. The default is a single value.
+        default: With `[]`, a record that lacks the feature gives an empty list. Otherwise it gives null.
+        key: The name in the records, where the column is to have another.
+
+    Example:
+        >>> rows = ingest.stream("data/train-*", {"tokens": ingest.Ragged("int32")})
+        >>> next(rows.skip(1).as_numpy_iterator())
+        {'tokens': array([262, 121], dtype=int32)}
     """
 
-    dtype: Any
+    dtype: DType
     shape: tuple[int, ...] = ()
     _: KW_ONLY
     default: Any = None
@@ -185,9 +207,15 @@ class Ragged(Feature):
 
 @dataclass(frozen=True, repr=False)
 class Steps(Feature):
-    """A feature list of a SequenceExample: a list with one `feature` for each step.
+    """A column that reads a feature list of a SequenceExample, as a list with an item for each step.
 
-    Where the list is absent, a row is null or, if it is `required`, an error.
+    Args:
+        feature: What one step holds: a type's name, or a feature such as `Fixed`, `Ragged` or `Image`.
+        required: Whether a record that lacks the feature list is an error. Otherwise it gives null.
+        key: The name in the records, where the column is to have another.
+
+    Example:
+        >>> schema = {"reward": ingest.Steps("float32"), "frames": ingest.Steps(ingest.Image(size=(84, 84)))}
     """
 
     feature: Any

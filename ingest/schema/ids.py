@@ -1,8 +1,11 @@
 """Features that turn text or whole numbers into ids for an embedding table."""
 
+from __future__ import annotations
+
 import collections
 import functools
 import hashlib
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -40,15 +43,23 @@ class Ids(Feature, abstract=True):
 
 @dataclass(frozen=True, repr=False)
 class Hashed(Ids):
-    """Text, bytes or a whole number as an int64 id below `buckets`, equal to `tf.strings.to_hash_bucket_fast`.
+    """A column of int64 ids, made by hashing text, bytes or whole numbers as `tf.strings.to_hash_bucket_fast` does.
 
-    Where the feature is absent, `default` is hashed in its place. Without a default, the row is null if `nullable`,
-    and otherwise an error.
+    A whole number counts as its decimal text, so 7 and "7" get one id. It may also be the type in `Stack` or `Ragged`.
+
+    Args:
+        buckets: How many ids there are. Each is below this number.
+        default: The value, not the id, that is hashed for a record that lacks the feature.
+        nullable: Whether such a record gives null, where there is no default. Otherwise it is an error.
+        key: The name in the records, where the column is to have another.
+
+    Example:
+        >>> schema = {"site": ingest.Hashed(100_000, default=""), "tags": ingest.Ragged(ingest.Hashed(1000))}
     """
 
     buckets: int
     _: KW_ONLY
-    default: Any = None
+    default: str | bytes | int | None = None
     nullable: bool = False
     key: str | None = None
 
@@ -58,17 +69,27 @@ class Hashed(Ids):
 
 @dataclass(frozen=True, repr=False)
 class Lookup(Ids):
-    """Text, bytes or a whole number as its int64 index in `vocabulary`.
+    """A column of int64 ids, which are the values' indices in a vocabulary, as in `tf.lookup.StaticVocabularyTable`.
 
-    Other values are hashed into the `oov_buckets` ids that follow the vocabulary's, as in
-    `tf.lookup.StaticVocabularyTable`. With `oov_buckets=0` they are errors.
-    `default` and `nullable` are as in `Hashed`.
+    A whole number counts as its decimal text, so 7 and "7" get one id. It may also be the type in `Stack` or `Ragged`.
+
+    Args:
+        vocabulary: The known values, as text, bytes or whole numbers, in the order of their ids.
+        oov_buckets: How many ids follow the vocabulary's. Unknown values are hashed into them, or with 0 are errors.
+        default: The value, not the id, that is looked up for a record that lacks the feature.
+        nullable: Whether such a record gives null, where there is no default. Otherwise it is an error.
+        key: The name in the records, where the column is to have another.
+
+    Example:
+        >>> rows = ingest.stream("data/train-*", {"name": ingest.Lookup(["circle", "cross"])})
+        >>> rows.take(3).to_table().to_pydict()  # The names are cross, triangle and circle.
+        {'name': [1, 2, 0]}
     """
 
-    vocabulary: tuple[str | bytes | int, ...]
+    vocabulary: Sequence[str | bytes | int]
     oov_buckets: int = 1
     _: KW_ONLY
-    default: Any = None
+    default: str | bytes | int | None = None
     nullable: bool = False
     key: str | None = None
 

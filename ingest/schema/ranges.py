@@ -1,5 +1,7 @@
 """Features that deliver many CSV columns as one."""
 
+from __future__ import annotations
+
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -8,6 +10,7 @@ import pyarrow as pa
 from ingest import advice
 from ingest.arguments import whole_number
 from ingest.errors import SchemaError
+from ingest.hints import DType
 from ingest.schema.dtypes import arrow_type, dtype_name, shaped
 from ingest.schema.features import Feature, as_default
 
@@ -42,14 +45,26 @@ class _Range(Feature, abstract=True):
 
 @dataclass(frozen=True, repr=False)
 class Columns(_Range):
-    """The CSV columns from `start` to `stop`, as a Python slice counts them: a tensor, or a list of text.
+    """A range of a CSV file's columns, read as one column: an array of numbers, or a list of text, in each row.
 
-    An empty cell gets `default`, else null if `nullable`, else it is an error; in text it is "".
+    For a wide table this is much faster than a column for each.
+
+    Args:
+        start: The first column, counted as in a Python slice.
+        stop: The column after the last, or None for all that follow.
+        dtype: The type of the cells, such as "float32" or "string".
+        default: What an empty cell becomes: one value, or one for each column.
+        nullable: Whether an empty cell is null, where there is no default. Otherwise it is an error, or "" in text.
+
+    Example:
+        >>> rows = ingest.stream("table.csv", {"x": ingest.Columns(0, 2, "float32")})
+        >>> next(iter(rows.batch(8).numpy()))["x"].shape
+        (8, 2)
     """
 
     start: int | None
     stop: int | None
-    dtype: Any
+    dtype: DType
     default: Any = None
     _: KW_ONLY
     nullable: bool = False
@@ -75,14 +90,26 @@ class Columns(_Range):
 
 @dataclass(frozen=True, repr=False)
 class Rest(_Range):
-    """Every CSV column that the schema does not take elsewhere, in the first file's order. Otherwise as `Columns`."""
+    """All columns of a CSV file that the schema does not take elsewhere, read as one column, as `Columns` is.
 
-    dtype: Any
+    Args:
+        dtype: The type of the cells, such as "float32" or "string".
+        default: What an empty cell becomes: one value, or one for each column.
+        nullable: Whether an empty cell is null, where there is no default. Otherwise it is an error, or "" in text.
+        names: The columns that it takes. Leave it out: the stream fills it in, in the first file's order, so that
+            `stream.schema` tells which is which.
+
+    Example:
+        >>> rows = ingest.stream("table.csv", {"name": "string", "x": ingest.Rest("float32")})
+        >>> rows.schema["x"].names
+        ('id', 'label', 'score')
+    """
+
+    dtype: DType
     default: Any = None
     _: KW_ONLY
     nullable: bool = False
     names: tuple[str, ...] | None = None
-    """The columns that it takes. A stream fills them in, so `stream.schema` tells which is which."""
 
     def __post_init__(self) -> None:
         if self.names is not None:

@@ -1,5 +1,7 @@
 """A schema: the ordered columns of a stream."""
 
+from __future__ import annotations
+
 import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,6 +11,7 @@ import pyarrow as pa
 
 from ingest import storage
 from ingest.errors import SchemaError, reason_of
+from ingest.hints import Path
 from ingest.schema import documents, tensorflow_specs, tfds_features
 from ingest.schema.arrow import arrow_field, feature_of
 from ingest.schema.features import Feature, as_feature
@@ -16,7 +19,19 @@ from ingest.yaml_files import format_yaml, parse_yaml, read_yaml
 
 
 class Schema(Mapping[str, Feature]):
-    """An ordered, read-only mapping of column names to features."""
+    """The columns of a stream, as an ordered, read-only mapping of names to features. `stream.schema` is one.
+
+    Wherever a schema is asked for, a plain dict will do. This class adds saving and loading.
+
+    Args:
+        features: A dict of names and features, where a type's name such as "int64" is short for `Fixed("int64")`. It
+            may also be a `pyarrow.Schema`, a TensorFlow feature spec, or the pair of specs for a SequenceExample.
+
+    Example:
+        >>> ingest.stream("data/train-*").schema.save("schema.yaml")
+        >>> ingest.Schema.load("schema.yaml")["tokens"]
+        Ragged('int64')
+    """
 
     def __init__(self, features: Mapping[str, Any] | pa.Schema | tuple[Any, Any]) -> None:
         self._given_arrow: pa.Schema | None = getattr(features, "_given_arrow", None)
@@ -46,24 +61,40 @@ class Schema(Mapping[str, Feature]):
         return repr(self._features)
 
     def to_arrow(self) -> pa.Schema:
-        """The schema of the record batches."""
+        """Return the `pyarrow.Schema` of the record batches that these features give."""
         return self._arrow
 
     def to_yaml(self) -> str:
+        """Return the text of a schema file."""
         return format_yaml(documents.to_document(self))
 
-    def save(self, uri: str | os.PathLike[str], storage_options: storage.Options | None = None) -> None:
-        """Write a schema file, which `ingest.stream` and `--schema` accept."""
+    def save(self, uri: Path, storage_options: storage.Options | None = None) -> None:
+        """Write a schema file, which `ingest.stream` and the flag `--schema` accept in place of a schema.
+
+        Args:
+            uri: The path or URL of the file, such as "schema.yaml". A file that is there is replaced.
+            storage_options: Arguments for the fsspec file system, such as credentials.
+        """
         folder, name = os.path.split(os.fspath(uri))
         storage.Folder.at(folder or ".", storage_options).write(name, self.to_yaml().encode())
 
     @classmethod
     def from_yaml(cls, text: str) -> Self:
+        """Make a schema from the text of a schema file.
+
+        Args:
+            text: YAML, such as "label: int64", or what `to_yaml` returned.
+        """
         return cls(documents.from_document(parse_yaml(text, "the schema"), None))
 
     @classmethod
-    def load(cls, uri: str | os.PathLike[str], storage_options: storage.Options | None = None) -> Self:
-        """Read a schema file, or the `features.json` of a TensorFlow Datasets folder."""
+    def load(cls, uri: Path, storage_options: storage.Options | None = None) -> Self:
+        """Read a schema file, or the `features.json` of a TensorFlow Datasets folder.
+
+        Args:
+            uri: The path or URL of the file.
+            storage_options: Arguments for the fsspec file system, such as credentials.
+        """
         document, name = read_yaml(uri, storage_options), os.path.basename(uri)
         read = tfds_features.from_document if tfds_features.is_tfds(document) else documents.from_document
         return cls(read(document, name))

@@ -1,12 +1,16 @@
 """Many scalar features or columns as one matrix."""
 
+from __future__ import annotations
+
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
 from ingest.errors import SchemaError
+from ingest.hints import DType
 from ingest.schema.dtypes import arrow_type, dtype_name, shaped
 from ingest.schema.features import Feature, Fixed, as_default, as_feature
 from ingest.schema.ids import Ids
@@ -14,15 +18,22 @@ from ingest.schema.ids import Ids
 
 @dataclass(frozen=True, repr=False)
 class Stack(Feature):
-    """The scalar features or columns called `names`, as one column of shape `(len(names),)`.
+    """Many features or columns of single values, read as one column, so that a batch of them is one matrix.
 
-    `dtype` is a value type, or a `Hashed` or `Lookup` that turns each value into an id. A float type also takes
-    whole numbers. An absent value gets `default`, which is one value or one for each name. Without a default, it is
-    an error.
+    Args:
+        names: Their names in the files, in the order of the matrix's columns.
+        dtype: The type of the values, or a `Hashed` or `Lookup` that turns each into an id. A float type also takes
+            whole numbers.
+        default: What an absent value becomes: one value, or one for each name. Without a default, it is an error.
+
+    Example:
+        >>> rows = ingest.stream("data/train-*", {"x": ingest.Stack(["label", "score"], "float32", default=0)})
+        >>> next(iter(rows.batch(8).numpy()))["x"].shape
+        (8, 2)
     """
 
-    names: tuple[str, ...]
-    dtype: Any
+    names: Sequence[str]
+    dtype: DType
     default: Any = None
 
     key = None
@@ -43,7 +54,7 @@ class Stack(Feature):
     def arrow_type(self) -> pa.DataType:
         return shaped(pa.int64() if isinstance(self.dtype, Ids) else arrow_type(self.dtype), (self.width(),))
 
-    def stored(self) -> "Stack":
+    def stored(self) -> Stack:
         item = self._stored_item
         return Stack(self.names, item.dtype, item.default if self.default is None else self.default)
 

@@ -4,13 +4,13 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from ingest.errors import SchemaError
 from ingest.schema.decoded import Image, Raw
 from ingest.schema.features import Feature, Fixed, Ragged
 
-_MODES = {1: "L", 3: "RGB", 4: "RGBA", None: "RGB"}
+_MODES: dict[int | None, Literal["L", "RGB", "RGBA"]] = {1: "L", 3: "RGB", 4: "RGBA", None: "RGB"}
 # Classes by the last part of their names, as files from before TFDS 4.5 give them, and the newer form's keys.
 _KINDS = {
     "FeaturesDict": "features_dict",
@@ -134,7 +134,7 @@ def _tensor(key: str, content: dict[str, Any]) -> Iterator[_Leaf]:
     if shape.count(None) > 1:
         yield _Leaf(f"{key}/shape", "int32", (len(shape),), optional=optional)
         key, shape = f"{key}/value", (None,)
-    compression = None if encoding == "bytes" else encoding
+    compression: Any = None if encoding == "bytes" else encoding
     item = "binary" if dtype == "bfloat16" else Raw(dtype, shape, compression=compression)
     yield _Leaf(key, item, optional=optional)
 

@@ -1,51 +1,64 @@
 """The functions that start a stream."""
 
-import os
-from typing import Any
+from __future__ import annotations
 
 from ingest import storage
+from ingest.hints import EngineName, OnError, Path
 from ingest.limits import Limits
 from ingest.nodes.source import SourceNode
 from ingest.runtime.workers import Workers
 from ingest.sources.error_policy import ErrorPolicy
 from ingest.sources.open_files import open_files
+from ingest.streams.source_hints import FormatLike, SchemaLike
 from ingest.streams.stream import Stream
 
 
 def stream(
     uri: storage.Uri,
-    schema: Any = None,
+    schema: SchemaLike | None = None,
     *,
-    format: Any = None,
-    engine: str = "auto",
+    format: FormatLike | None = None,
+    engine: EngineName = "auto",
     workers: int | None = None,
-    on_error: str = "raise",
+    on_error: OnError = "raise",
     max_errors: int | None = None,
     storage_options: storage.Options | None = None,
-    index: str | os.PathLike[str] | None = None,
+    index: Path | None = None,
     split: str | None = None,
     limits: Limits | None = None,
     partitions: bool | None = None,
     origin: bool = False,
 ) -> Stream:
-    """Read files as a stream of Arrow record batches, in file order until it is shuffled.
+    """Open TFRecord, Parquet or CSV files as a stream of rows, in file order until it is shuffled.
+
+    The files are listed now, and their rows are read when the stream is iterated. Chain `shuffle`, `shard`, `batch` and
+    an output such as `torch` to the result; see `ingest.Stream`.
 
     Args:
-        uri: A file, folder, glob or `name@N` shard set, local or any fsspec URL, or a list of them.
-        schema: A mapping of names to features, a `pyarrow.Schema`, a TensorFlow feature spec or the path of a schema
-            file. None infers it, or takes the `features.json` of a TensorFlow Datasets folder.
-        format: None decides by content; else "tfrecord", "parquet", "csv" or an `ingest.Csv`, "text" for lines,
-            "records" for unparsed payloads, or an `ingest.Proto`.
-        engine: "local" for threads, "ray" for actors, or "auto" for Ray only where a cluster is connected or named.
-        workers: How many threads or actors. The default is one for each core.
-        on_error: "raise", or "skip" to leave bad records out and list them in `stats.skipped`.
-        max_errors: The most records to skip before raising.
-        storage_options: For the fsspec file system, such as S3 credentials.
-        index: The folder that caches the survey and the inferred schema. The default is the user's cache folder.
-        split: The split to read, where `uri` is a TensorFlow Datasets folder.
-        limits: Bounds on the size of the input.
+        uri: A file, folder, glob or shard set such as "train@8", as a local path or a URL. It may be a list of them.
+        schema: The columns to read: a dict of names and features, a `pyarrow.Schema`, a TensorFlow feature spec or the
+            path of a schema file. None infers them, or takes the `features.json` of a TensorFlow Datasets folder.
+        format: None decides by content. It may be "tfrecord", "parquet", "csv" or an `ingest.Csv` with options, "text"
+            for lines, "records" for unparsed TFRecord payloads, or an `ingest.Proto` for other messages.
+        engine: Where the work runs: "local" on threads, "ray" on actors, and "auto" on Ray only if a cluster is
+            connected or named by RAY_ADDRESS. The rows and their order are the same on each.
+        workers: How many threads or actors to use. The default is this process's share of the cores.
+        on_error: "raise" stops at a bad record. "skip" leaves it out, and lists it in `stats.skipped`.
+        max_errors: The most records to skip before raising. None sets no limit.
+        storage_options: Arguments for the fsspec file system, such as `{"anon": True}` for a public bucket.
+        index: The folder that caches row counts and the inferred schema. The default is the user's cache folder. Give
+            all machines the same one, so that the files are counted only once.
+        split: The split to read, such as "train", where `uri` is a TensorFlow Datasets folder.
+        limits: An `ingest.Limits`, to change the bounds on the size of records, images and schemas.
         partitions: Whether each `key=value` folder below `uri` gives a column. By default only Parquet's do.
-        origin: Add the columns `origin_file` and `origin_offset`: a row's byte offset or, in Parquet, its number.
+        origin: Whether to add the columns `origin_file` and `origin_offset`, which lead back to each record. The
+            offset is in bytes or, in Parquet, in rows.
+
+    Example:
+        >>> rows = ingest.stream("data/train-*", {"image": ingest.Image(size=(32, 32)), "label": "int64"})
+        >>> batch = next(iter(rows.shuffle(seed=1).batch(64).numpy()))
+        >>> batch["image"].shape, batch["label"].shape
+        ((64, 32, 32, 3), (64,))
     """
     chosen, policy = Workers(engine, workers), ErrorPolicy(on_error, max_errors)
     source = open_files(

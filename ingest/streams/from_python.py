@@ -1,5 +1,7 @@
 """The functions that start a stream from Python's own data."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -7,6 +9,7 @@ from ingest.elements.loose import settled_batch
 from ingest.elements.nesting import is_record
 from ingest.elements.to_arrow import batch_of_columns, batch_of_rows
 from ingest.errors import UsageError
+from ingest.hints import EngineName
 from ingest.nodes.generator import Generated, Generator
 from ingest.nodes.source import SourceNode
 from ingest.runtime.workers import Workers
@@ -14,15 +17,21 @@ from ingest.sources.memory import MemorySource
 from ingest.streams.stream import Stream
 
 
-def from_tensor_slices(nested: Any, *, engine: str = "auto", workers: int | None = None) -> Stream:
-    """A stream of the rows of arrays in memory, which shuffles, shards and resumes as files do.
+def from_tensor_slices(nested: Any, *, engine: EngineName = "auto", workers: int | None = None) -> Stream:
+    """Make a stream of the rows of data in memory. It shuffles, shards and resumes as files do.
 
     Args:
         nested: An array, tensor or list; dicts and tuples of them, nested at will; or an Arrow table. All are sliced
             along their first dimension. Arrays of numbers are not copied, so leave them unchanged. A list of dicts, or
-            of tuples such as `(path, label)`, is a list of elements.
-        engine: Where transforms run, as in `ingest.stream`.
-        workers: How many threads or actors.
+            of tuples such as `(path, label)`, is a list of rows.
+        engine: Where transforms run: "local" on threads, "ray" on actors, or "auto", as in `ingest.stream`.
+        workers: How many threads or actors to use. The default is this process's share of the cores.
+
+    Example:
+        >>> images, labels = np.zeros((100, 8, 8)), np.arange(100)
+        >>> x, y = next(iter(ingest.from_tensor_slices((images, labels)).shuffle().batch(10).numpy()))
+        >>> x.shape, y.shape
+        ((10, 8, 8), (10,))
     """
     if isinstance(nested, list) and nested and is_record(nested[0]):
         rows = settled_batch(batch_of_rows(nested))
@@ -35,16 +44,27 @@ def from_generator(
     make_iterator: Callable[[], Iterable[Any]],
     batched: bool = False,
     *,
-    engine: str = "auto",
+    engine: EngineName = "auto",
     workers: int | None = None,
 ) -> Stream:
-    """A stream of what a generator yields. It runs in this process, and on a thread of its own after `prefetch`.
+    """Make a stream of what a generator yields, in that order. It cannot be shuffled or sharded.
+
+    The generator runs on the loop's thread, or on a thread of its own if `prefetch` follows. A resume runs it again
+    from its start, and leaves out what was delivered before.
 
     Args:
-        make_iterator: Called anew for each epoch. To resume, it is replayed, so it must yield the same each time.
-        batched: Whether each item is a list of samples or a whole batch, and not one sample.
-        engine: Where transforms run, as in `ingest.stream`.
-        workers: How many threads or actors.
+        make_iterator: A function with no arguments, which is called for each epoch. To resume, it must yield the same
+            items again. They may be numbers, text and arrays, nested in dicts and tuples.
+        batched: Whether each item is a batch, as a list of rows or as whole columns, and not one row.
+        engine: Where transforms run: "local" on threads, "ray" on actors, or "auto", as in `ingest.stream`.
+        workers: How many threads or actors to use. The default is this process's share of the cores.
+
+    Example:
+        >>> def squares():
+        ...     for n in range(3):
+        ...         yield {"n": n, "square": n * n}
+        >>> ingest.from_generator(squares).to_table().to_pydict()
+        {'n': [0, 1, 2], 'square': [0, 1, 4]}
     """
     if not callable(make_iterator):
         raise UsageError(

@@ -10,15 +10,30 @@ from ingest.plan.state import FINISHED, Cursor, Merged, merge
 
 
 def merge_states(states: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """One state, for `load_state_dict` on any number of ranks, from the `state_dict()` of every rank.
+    """Make one state of those of all ranks, which `load_state_dict` takes on any number of ranks.
 
-    It is needed where ranks advance unevenly, as after `filter(fn)`, `flat_map` or a `pack` that follows a function.
-    No element or token is then lost or repeated, provided that the chain's functions are deterministic. On another
-    number of ranks, packs and batches may be made up differently. Where ranks keep step, their states are equal, and
-    the result is that state.
+    It is needed where each rank has its own state: after `remainder="keep"`, or a step such as `filter(fn)`, `flat_map`
+    or a `pack` that follows a function. No element or token is then lost or repeated, provided that the chain's
+    functions are deterministic. On another number of ranks, packs and batches may be made up differently. If the states
+    are all equal, the result is that state.
+
+    Args:
+        states: The `state_dict()` of every rank, in any order.
 
     Raises:
-        StateError: A rank is missing, or a step resumes by replay, as `scan` and `window` do.
+        StateError: A rank is missing, or the stream has a step that resumes by reading its epoch again, as `scan` and
+            `window` do.
+
+    Example:
+        >>> def build(rank, world_size):
+        ...     return ingest.from_tensor_slices(range(7)).shard(rank, world_size, remainder="keep").batch(2).numpy()
+        >>> ranks = [build(0, 2), build(1, 2)]
+        >>> [next(iter(each)).tolist() for each in ranks]
+        [[0, 1], [4, 5]]
+        >>> alone = build(0, 1)
+        >>> alone.load_state_dict(ingest.merge_states([each.state_dict() for each in ranks]))
+        >>> [batch.tolist() for batch in alone]
+        [[2, 3], [6]]
     """
     if isinstance(states, Mapping | str) or not isinstance(states, Iterable) or not (states := list(states)):
         raise UsageError("merge_states takes a list with the state_dict() of every rank")

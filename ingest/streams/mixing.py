@@ -1,5 +1,7 @@
 """`mix`, which makes one stream of several."""
 
+from __future__ import annotations
+
 import math
 import numbers
 import warnings
@@ -27,17 +29,25 @@ def mix(
     *,
     pattern: Sequence[int] | Sequence[str] | None = None,
 ) -> Stream:
-    """Draw each row from one of `streams`, until one of them ends. The streams need equal schemas.
+    """Make one stream that draws each row from one of several, until any of them ends.
 
-    Shuffle, repeat and shard each stream before the mix, and batch after it. A sharded stream then uses up one pass,
-    over all ranks, before it repeats a row, and a state holds one position for each stream.
+    Shuffle, repeat and shard each stream before the mix, and batch after it. No row of a stream then comes again, on
+    any rank, until all its rows have come. The turns are the same in every run, and a state holds the place in each
+    stream.
 
     Args:
-        streams: A list, or a dict that names them. Named streams go on where they were when, at a resume, the weights
-            have changed or a stream has been added or removed.
-        weights: The share of the delivered rows that each stream gives, as a list or by name. By default all are equal.
-        seed: Decides whose turn it is at each step.
+        streams: A list of streams with equal schemas, or a dict that names them. Named streams go on where they were
+            when, at a resume, the weights have changed or a stream has been added or removed.
+        weights: The share of the rows that each stream gives, as a list or by name. They need not sum to 1, and by
+            default all are equal.
+        seed: A whole number that decides whose turn it is at each step.
         pattern: In place of weights, the streams' numbers or names in the order of their turns, such as `[0, 0, 1]`.
+
+    Example:
+        >>> web, code = (ingest.from_tensor_slices([name]).repeat() for name in ("web", "code"))
+        >>> train = ingest.mix({"web": web, "code": code}, weights={"web": 0.7, "code": 0.3}).batch(8)
+        >>> list(ingest.mix([web, code], pattern=[0, 0, 1]).take(4).as_numpy_iterator())
+        ['web', 'web', 'code', 'web']
     """
     names, given = None, streams
     if isinstance(streams, Mapping) and all(isinstance(name, str) for name in streams):

@@ -51,12 +51,13 @@ class Passes:
 
     @property
     def schema(self) -> Schema:
-        """The columns. If none were given, they are inferred now; a function is run on the first rows."""
+        """The columns, as an `ingest.Schema`. Asking may infer them, or run functions on the first rows."""
         declared = tables.declared_schema(self._node, self._recorder)
         return Schema(tables.probed_schema(self._ranks.bound(), self.current_epoch)) if declared is None else declared
 
     @property
     def stats(self) -> Stats:
+        """What this stream, and those chained from it, have done so far. Print it to see which stage is the slowest."""
         return self._recorder.stats
 
     def __iter__(self) -> Iterator[Any]:
@@ -71,9 +72,13 @@ class Passes:
     def set_epoch(self, n: int) -> None:
         """Make the next `for` loop epoch `n`, as PyTorch's `DistributedSampler.set_epoch` does.
 
-        A loaded position that is still unused wins, and later calls count on from it: after loading a state from
-        epoch 5, `set_epoch(0)` goes on from that state, and `set_epoch(1)` is then epoch 6. Where nothing is left of
-        the loaded epoch and `n` is later, the next epoch takes its place.
+        A loop of your own does not need it, since each loop is the next epoch anyway. Some trainers call `set_epoch(0)`
+        unasked, so a loaded state that no loop has used yet wins, and later calls count on from it. After loading a
+        state from epoch 5, `set_epoch(0)` goes on from that state, and `set_epoch(1)` is then epoch 6. Where nothing is
+        left of the loaded epoch and `n` is later, the next epoch takes its place.
+
+        Args:
+            n: The number of the epoch, from 0.
         """
         n = whole_number("the epoch", n)
         callers = Callers()
@@ -86,29 +91,58 @@ class Passes:
         self._position.set_epoch(n)
 
     def epoch(self, n: int) -> Iterator[Any]:
-        """Iterate epoch `n`: from the loaded position if that lies in it, else from its beginning."""
+        """Iterate one epoch: from the loaded state if that lies in it, and otherwise from its beginning.
+
+        Args:
+            n: The number of the epoch, from 0. The same number always gives the same order.
+
+        Example:
+            >>> train = ingest.stream("data/train-*").shuffle().batch(100)
+            >>> for epoch in range(train.current_epoch, 2):
+            ...     for batch in train.epoch(epoch):
+            ...         pass
+        """
         self._check_process()
         progress = self._position.pass_at(whole_number("the epoch", n))
         return self._iterate(progress, self._output, is_implicit=False, is_loop=True).as_generator()
 
     @property
     def current_epoch(self) -> int:
-        """The epoch of the loaded position or the newest iterator, or the next once that has finished."""
+        """The epoch that the stream is in, from 0. It follows a loaded state, and moves on when a loop has finished."""
         return self._position.epoch
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after what the caller has received, as a little JSON data.
+        """Return the stream's place as a small dict of JSON data, to save with a checkpoint.
 
-        Where each rank has its own, Lightning's and Accelerate's checkpoints get those of all ranks.
+        It stands after the last batch that the loop has received, however far the workers have read ahead. If all ranks
+        take equal steps, it is the same on each, and any one of them may save it. After `remainder="keep"`, or a step
+        such as `filter(fn)`, save that of every rank. Lightning's and Accelerate's checkpoints do so themselves.
+
+        Example:
+            >>> def build():
+            ...     return ingest.from_tensor_slices(range(6)).batch(2).numpy()
+            >>> train = build()
+            >>> first = next(iter(train))
+            >>> resumed = build()
+            >>> resumed.load_state_dict(train.state_dict())
+            >>> [batch.tolist() for batch in resumed]
+            [[2, 3], [4, 5]]
         """
         rank = self._position.current.rank or self._own_rank
         state = states.encode(*self._position.now(), self._fingerprint, rank, replaying_step(self._node))
         return gathered(state) if state["rank"] and Callers().saves_only_rank_0 else state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from a saved position. The batch size, the workers and the number of ranks may have changed.
+        """Make the next loop go on from a saved place. Call it on the finished chain.
 
-        Where each rank has its own state, another number of ranks needs `ingest.merge_states` of them all.
+        The batch size, the engine, the workers, the number of ranks and the files' location may have changed. Where
+        each rank has its own state, another number of ranks needs `ingest.merge_states` of them all.
+
+        Args:
+            state: What `state_dict` or `ingest.merge_states` returned.
+
+        Raises:
+            StateError: The state is damaged, or is from other files, another seed or buffer, or other steps.
         """
         node = self._ranks.bound()
         rank = None if (shard := node.traits.shard) is None else [shard.rank, shard.world_size]
@@ -117,7 +151,7 @@ class Passes:
         self._position.loaded_as = self._own_rank
 
     def count(self) -> int:
-        """The elements of a whole epoch on this rank. It surveys or reads as it must, and keeps the position."""
+        """Return the number of elements in a whole epoch on this rank. It may read the files, and leaves the state."""
         return count_elements(self._ranks.known(), self.current_epoch, self._recorder)
 
     def __len__(self) -> int:
@@ -128,9 +162,10 @@ class Passes:
         return True
 
     def close(self) -> None:
-        """End all iterators, and free workers and memory. A later pass starts them again.
+        """End all loops over the stream, and free its workers and memory. Leaving a `with` block does the same.
 
-        Another thread or a signal handler may call it. A loop over the stream then ends, and its position is kept.
+        Another thread or a signal handler may call it. The stream keeps its state, and a later loop starts the workers
+        again.
         """
         self._iterators.close()
         for leaf in self._node.leaves():

@@ -28,7 +28,8 @@ def test_version_and_help(cli):
     assert set(COMMANDS) <= set(cli().text.split())
     for command in COMMANDS:
         assert f"  ingest {command} " in (text := cli(command, "-h").text).partition("Examples:")[2]
-        assert not re.search(r"<(bool|str|int|list)", text + cli().text)
+        assert not re.search(r"<(bool|str|int|list)|\[x[<>]|[{]SRC", text + cli().text)
+        assert max(map(len, (text + cli().text).splitlines())) <= 80
 
 
 @pytest.mark.parametrize(

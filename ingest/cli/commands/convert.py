@@ -16,7 +16,7 @@ from ingest.errors import printable
 def convert(
     context: typer.Context,
     sources: Sources,
-    destination: Annotated[str, typer.Argument(metavar="DEST", help="The folder for the parts.")],
+    destination: Annotated[str, typer.Argument(metavar="DEST", help="The folder to write to, as a path or URL.")],
     settings: Settings,
     as_json: AsJson = False,
 ) -> dict[str, Any]:

@@ -24,10 +24,10 @@ _ROWS_IN_A_TABLE = 200
 def head(
     sources: Sources,
     settings: Settings,
-    count: Annotated[int, typer.Option("--rows", "-n", metavar="N", min=0, help="How many rows.")] = 10,
+    count: Annotated[int, typer.Option("--rows", "-n", metavar="N", min=0, help="How many rows to print.")] = 10,
     columns: ColumnPatterns = None,
     as_json: Annotated[
-        bool | None, typer.Option("--json/--table", help="The default is JSON lines when piped.", show_default=False)
+        bool | None, typer.Option("--json/--table", help="Print JSON lines, as is the default in a pipe, or a table.")
     ] = None,
 ) -> None:
     """Print the first rows: summarised on a terminal, whole as JSON lines when piped.

@@ -11,9 +11,9 @@ from ingest.progress import counted, readable_size
 
 @takes(options.WORKERS, *options.INPUT)
 def index(context: typer.Context, sources: Sources, settings: Settings) -> None:
-    """Survey the files ahead, so that shuffle and shard start at once.
+    """Count the files' rows ahead, so that shuffle and shard start at once.
 
-    Pass the same --index to ingest.stream to share the result among machines.
+    To share the counts among machines, give --index here, and the same folder as index= to ingest.stream.
 
     \b
     Examples:

@@ -15,10 +15,14 @@ from ingest.errors import UsageError
 @takes(*options.ALL)
 def run(
     context: typer.Context,
-    config: Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML job file; any URL.")],
+    config: Annotated[str, typer.Argument(metavar="CONFIG", help="The path or URL of a job file, in YAML.")],
     settings: Settings,
-    source: Annotated[list[str] | None, typer.Option(metavar="SRC", help="Read this instead.")] = None,
-    destination: Annotated[str | None, typer.Option(metavar="DEST", help="Write here instead.")] = None,
+    source: Annotated[
+        list[str] | None, typer.Option(metavar="SRC", help="Read this, and not the job's source.")
+    ] = None,
+    destination: Annotated[
+        str | None, typer.Option(metavar="DEST", help="Write here, and not to its destination.")
+    ] = None,
     as_json: AsJson = False,
 ) -> dict[str, Any]:
     """Run the conversion that a job file describes. Flags override the file.

@@ -29,11 +29,13 @@ def show(
     sources: Sources,
     settings: Settings,
     output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="The picture to write.")] = "sheet.png",
-    count: Annotated[int, typer.Option("--rows", "-n", metavar="N", min=1, max=1000, help="How many images.")] = 24,
+    count: Annotated[
+        int, typer.Option("--rows", "-n", metavar="N", min=1, max=1000, help="How many images to draw.")
+    ] = 24,
     image: Annotated[str | None, typer.Option(metavar="NAME", help="The feature with the images.")] = None,
     label: Annotated[list[str] | None, typer.Option(metavar="NAMES", help="The features to write below them.")] = None,
-    shape: Annotated[str | None, typer.Option(metavar="HxWxC", help="The shape of raw pixels.")] = None,
-    dtype: Annotated[str | None, typer.Option(metavar="TYPE", help="Their type. Their size gives the default.")] = None,
+    shape: Annotated[str | None, typer.Option(metavar="HxWxC", help="The shape of raw pixels, as in 28x28.")] = None,
+    dtype: Annotated[str | None, typer.Option(metavar="TYPE", help="The type of raw pixels, such as uint16.")] = None,
 ) -> None:
     """Draw the first images with their labels and boxes, as a contact sheet.
 

@@ -35,7 +35,8 @@ def verify(
 ) -> dict[str, Any]:
     """Check every checksum and every record, and list the faults.
 
-    With --against, prove that a conversion holds every value of its source. The exit status is 1 for any fault.
+    With --against, SRC is the output of a conversion, and this proves that it holds every value of its source. The
+    exit status is 1 for any fault.
 
     \b
     Examples:

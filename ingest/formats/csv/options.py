@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Literal
 
 from ingest.arguments import whole_number
 from ingest.errors import UsageError
@@ -13,52 +13,49 @@ _TAB_SPELLINGS = ("\\t", "tab")
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Csv:
-    """How CSV files are written. An option that is None is found from the first file, unless that is ambiguous."""
+    """How CSV files are written, for `format=`. An option that is None is found from the files.
+
+    Args:
+        delimiter: The character between cells, or "tab". A comma, semicolon, tab or bar is found.
+        header: Whether each file's first row names the columns.
+        names: The names of all columns, in order. They replace those of a header.
+        skip_rows: How many lines lie above the header, or above the first row, in each file.
+        skip_blank_rows: Whether rows of nothing but delimiters are left out. By default they are, below a header,
+            unless there are `record_defaults`.
+        comment: Lines that start with this text are left out.
+        quote: The character around cells that hold delimiters or line breaks. None reads quotes as text.
+        escape: A character that makes the next one plain text, such as the backslash that Spark writes.
+        trim: Whether spaces around cells are dropped. By default they are where a space follows every delimiter.
+        decimal: The decimal mark, which is a point or a comma.
+        thousands: The mark between groups of digits: a comma, point, space or apostrophe, or "" for none.
+        day_first: Whether 01/02/2024 is the first of February.
+        null_values: What stands for a missing value, in every column. By default NA, null and the like do, except
+            in text.
+        encoding: Any text encoding that Python knows.
+        record_defaults: What empty cells become, which also sets the types. It is one value, a list with one for each
+            column, or a dict by name or position.
+
+    Example:
+        >>> format = ingest.Csv(delimiter=",", null_values=["-999"])
+        >>> ingest.stream("table.csv", format=format).count()
+        100
+    """
 
     delimiter: str | None = None
-    """The character between cells. Comma, semicolon, tab and bar are found."""
-
     header: bool | None = None
-    """Whether each file's first row names the columns."""
-
     names: Sequence[str] | None = None
-    """The names of all columns, in order. They replace those of a header."""
-
     skip_rows: int | None = None
-    """The lines above the header, or above the first row, in each file."""
-
     skip_blank_rows: bool | None = None
-    """Whether rows of nothing but delimiters are left out. By default they are, below a header and with no defaults."""
-
     comment: str | None = None
-    """Lines that start with this text are left out."""
-
     quote: str | None = '"'
-    """The character around cells that hold delimiters or line breaks. None reads quotes as text."""
-
     escape: str | None = None
-    """A character that makes the next one plain text, such as the backslash that Spark writes."""
-
     trim: bool | None = None
-    """Whether spaces around cells are dropped. By default they are where a space follows every delimiter."""
-
-    decimal: str | None = None
-    """The decimal mark: a point or a comma."""
-
-    thousands: str | None = None
-    """The mark between groups of digits: a comma, point, space or apostrophe, or empty for none."""
-
+    decimal: Literal[".", ","] | None = None
+    thousands: Literal[",", ".", " ", "'", ""] | None = None
     day_first: bool | None = None
-    """Whether 01/02/2024 is the first of February."""
-
     null_values: Sequence[str] | None = None
-    """What stands for a missing value, in every column. By default NA, null and the like do, except in text."""
-
     encoding: str = "utf-8"
-    """Any text encoding that Python knows."""
-
     record_defaults: Any = None
-    """What empty cells become, which also sets the types: one value, a list with one for each column, or a mapping."""
 
     def __post_init__(self) -> None:
         for name in ("header", "skip_blank_rows", "trim", "day_first"):

@@ -22,9 +22,13 @@ from ingest.schema.schema import Schema
 
 
 class Proto(FormatOptions):
-    """The format of TFRecord files whose records are messages of `message_class`, with a column for each field.
+    """The `format=` of TFRecord files that hold other protobuf messages than Examples. Each field becomes a column.
 
-    Messages become structs, repeated fields lists, and maps maps. A field that has presence is null where it is unset.
+    Messages become structs, repeated fields become lists, and maps stay maps. A field that has presence, such as a
+    message or an `optional` one, is null where it is unset.
+
+    Args:
+        message_class: The generated class of the messages, such as `event_pb2.Event`. Workers need not import it.
     """
 
     def __init__(self, message_class: type) -> None:
