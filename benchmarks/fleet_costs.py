@@ -104,7 +104,7 @@ def conversion_costs(folder, scratch):
     measure(
         f"Converting `{folder.name}`, on threads", "s per GiB", lambda: convert("local").bytes_read / GIB, ["driver"]
     )
-    with mock.patch("ingest.conversion.groups.BLOCKS_PER_PART", 1):  # So that there are many parts.
+    with mock.patch("ingest.conversion.groups.BLOCKS_PER_STEP", 1):  # So that there are many parts.
         measure("One part of a conversion, on Ray", "ms", lambda: len(convert("ray").parts) / 1000, ["driver"])
 
 

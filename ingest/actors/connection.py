@@ -1,4 +1,4 @@
-"""Joining a cluster, or starting an embedded Ray. Only this module uses Ray's private names, and tests check them."""
+"""Joining a cluster, or starting an embedded Ray."""
 
 import atexit
 import contextlib
@@ -8,33 +8,44 @@ import os
 import socket
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future
-from typing import Any
-from unittest import mock
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import node, ray_constants, services, state, utils, worker
 
+from ingest.actors import ray_internals
 from ingest.errors import UsageError, WorkerError, printable
 
 _log = logging.getLogger("ingest")
 
 _EMBEDDED_NAME = "ingest-embedded"
-_FREEING_PERIOD = "RAY_free_objects_period_milliseconds"
 _REACH_SECONDS = 10
+_LOCAL_NODE_SECONDS = 3.0
+_EMBEDDED_DEFAULTS = {
+    # Ray lowers its workers' priority, so a trainer that keeps the cores busy would starve its own input.
+    "RAY_worker_niceness": "0",
+    # Ray frees objects once a second, and until then new ones fault in fresh pages of the store.
+    "RAY_free_objects_period_milliseconds": "0",
+}
 _CLIENT_REFUSED = (
     "ingest does not run through Ray Client (ray://), which would carry every row over one connection. Run the "
     'program on the cluster, for example with `ray job submit`, or pass engine="local"'
 )
+_JOB_SERVER_REFUSED = (
+    "RAY_ADDRESS is an HTTP address, which names Ray's job server. That server takes whole programs, and cannot be "
+    "joined. Send this program to it with `ray job submit`. On a node of the cluster, set RAY_ADDRESS=auto instead, "
+    "and to run on this machine alone, unset RAY_ADDRESS"
+)
 
 _connecting = threading.Lock()
+_embedded: object | None = None
 
 
 def current() -> object | None:
     """An object that identifies this process's connection to Ray, or None if it is not connected."""
-    return worker.global_worker.node if worker.global_worker.connected else None
+    return ray_internals.current_node()
 
 
 @contextlib.contextmanager
@@ -43,23 +54,23 @@ def kept_open(connection: object) -> Iterator[bool]:
 
     Without this, a call to Ray just after a shutdown would silently start a new Ray.
     """
-    with worker._connect_or_shutdown_lock:
+    with ray_internals.shutdown_lock():
         yield current() is connection
 
 
 def is_embedded() -> bool:
-    connection: Any = current()
-    return connection is not None and connection._ray_params.node_name == _EMBEDDED_NAME
+    return _embedded is not None and current() is _embedded
 
 
 def is_on_cluster() -> bool:
-    return ray.is_initialized() and not is_embedded()
+    # Another thread may be starting the embedded Ray, which is known as such only once it has started.
+    with _connecting:
+        return ray.is_initialized() and not is_embedded()
 
 
 def lost_its_threads() -> bool:
     """Whether this is a fork of a connected driver."""
-    listener = getattr(worker.global_worker, "listener_thread", None)
-    return current() is not None and listener is not None and not listener.is_alive()
+    return ray.is_initialized() and ray_internals.has_dead_listener()
 
 
 def disown(*inherited: object) -> None:
@@ -68,7 +79,7 @@ def disown(*inherited: object) -> None:
     Freeing them, even at exit, would talk to Ray in the parent's name, or hang.
     """
     atexit.unregister(ray.shutdown)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object((inherited, worker.global_worker, state.state)))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((inherited, ray_internals.connection_objects())))
     # Ray's C++ exit handlers wait for threads that a fork lacks. This one runs before them, once Python has finished.
     if hasattr(libc := ctypes.CDLL(None), "on_exit"):
         libc.on_exit(libc._exit, None)
@@ -76,10 +87,12 @@ def disown(*inherited: object) -> None:
 
 def connect(address: str | None, looks_on_this_machine: bool) -> object:
     """Return the current connection. If there is none, join `address` or start an embedded Ray."""
-    if ray.util.client.ray.is_connected() or (current() is None and "://" in (address or "")):
+    if ray.util.client.ray.is_connected():
         raise UsageError(_CLIENT_REFUSED)
     if (connection := _current_when_settled()) is not None:
         return connection
+    if address is not None and "://" in address:
+        raise UsageError(_JOB_SERVER_REFUSED if address.startswith(("http://", "https://")) else _CLIENT_REFUSED)
     connected: Future[object] = Future()
 
     def host() -> None:
@@ -87,10 +100,10 @@ def connect(address: str | None, looks_on_this_machine: bool) -> object:
             with _connecting:
                 if current() is None:
                     _initialize(address, looks_on_this_machine)
+            connected.set_result(connection := current())
         except BaseException as error:
             connected.set_exception(error)
             return
-        connected.set_result(connection := current())
         while current() is connection:
             threading.Event().wait(60)
 
@@ -101,76 +114,76 @@ def connect(address: str | None, looks_on_this_machine: bool) -> object:
 
 
 def _current_when_settled() -> object | None:
-    with worker._connect_or_shutdown_lock:
+    with _connecting, ray_internals.shutdown_lock():
         return current()
 
 
 def _initialize(address: str | None, looks_on_this_machine: bool) -> None:
-    if address is None and looks_on_this_machine and (address := _cluster_on_this_machine()) is None:
-        _log.warning("No Ray cluster runs on this machine, so an embedded one is started")
+    global _embedded
+    if address is None and looks_on_this_machine:
+        clusters = _clusters_on_this_machine()
+        address = ray_internals.latest_local_cluster() if clusters is None else next(iter(clusters), None)
+        if address is None:
+            _log.warning("No Ray cluster runs on this machine, so an embedded one is started")
     try:
         if address is None:
-            _start_embedded()
+            settings = {name: os.environ.get(name, value) for name, value in _EMBEDDED_DEFAULTS.items()}
+            path = os.pathsep.join(map(os.path.abspath, sys.path))
+            ray_internals.start_on_loopback(_EMBEDDED_NAME, settings | {"PYTHONPATH": path})
+            _embedded = current()
         else:
-            _join(address)
+            ray.init(_joinable(address), logging_level=logging.ERROR)
+    except WorkerError:
+        raise
     except Exception as error:
         what = "start an embedded Ray" if address is None else f"join the Ray cluster at {printable(address)}"
-        raise WorkerError(f'cannot {what}: {printable(str(error))}. The "local" engine needs no Ray') from error
+        cause = f"{error}: {error.__cause__}" if error.__cause__ else str(error)
+        raise WorkerError(f'cannot {what}: {printable(cause)}. The "local" engine needs no Ray') from error
 
 
-def _join(address: str) -> None:
+def _joinable(address: str) -> str:
+    """The address to give to Ray, which would try a dead or wrong one for minutes, and then not say what is wrong."""
+    port = None
     if address != "auto":
-        # Ray itself keeps trying a dead address for many minutes.
         place = urlsplit(f"//{address}")
-        if place.port is None:
+        if (port := place.port) is None:
             raise ValueError("the address must be HOST:PORT")
-        socket.create_connection((place.hostname, place.port), _REACH_SECONDS).close()
-    ray.init(address, logging_level=logging.ERROR)
+        socket.create_connection((place.hostname, port), _REACH_SECONDS).close()
+    # A script may have run `ray start` in the background just now.
+    deadline = time.monotonic() + _LOCAL_NODE_SECONDS
+    while (clusters := _clusters_on_this_machine()) is not None:
+        if port is None and clusters:
+            return clusters[0]
+        # One host has many names, so only the ports are compared.
+        if any(each.endswith(f":{port}") for each in clusters):
+            break
+        if time.monotonic() >= deadline:
+            raise ValueError(_why_no_local_node(address, clusters))
+        time.sleep(0.2)
+    return address
 
 
-def _cluster_on_this_machine() -> str | None:
-    """The address of a local cluster. Unlike `ray.init("auto")`, it ignores dead and embedded ones."""
-    import psutil  # type: ignore[import-untyped]  # Ray new_inputs it.
-
-    addresses = []
-    for process in psutil.process_iter(["cmdline"]):
-        words = process.info["cmdline"] or []
-        if services._is_raylet_process(words) and not any(word.endswith(f"={_EMBEDDED_NAME}") for word in words):
-            addresses += [word.partition("=")[2] for word in words if word.startswith("--gcs-address=")]
-    latest = utils.read_ray_address()
-    return latest if latest in addresses else next(iter(addresses), None)
+def _why_no_local_node(address: str, clusters: list[str]) -> str:
+    if clusters:
+        return f"the Ray node on this machine belongs to the cluster at {clusters[0]}. Set RAY_ADDRESS to that"
+    start = "--head" if address == "auto" else f"--address={address} --num-cpus=0"
+    return (
+        "no Ray node runs on this machine, and a program can only join through one. "
+        f"Start one with `ray start {start}`, or send the program to a cluster with `ray job submit`"
+    )
 
 
-def _start_embedded() -> None:
-    environment = {
-        # Without it, each of Ray's processes finds its address by a route to a public DNS server, and listens there.
-        ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
-        "RAY_USAGE_STATS_ENABLED": "0",
-        # Ray lowers its workers' priority, so a trainer that keeps the cores busy would starve its own input.
-        ray_constants.RAY_WORKER_NICENESS: os.environ.get(ray_constants.RAY_WORKER_NICENESS, "0"),
-        # Ray frees objects once a second, and until then new ones fault in fresh pages of the store.
-        _FREEING_PERIOD: os.environ.get(_FREEING_PERIOD, "0"),
-        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
-    }
-    with (
-        _environment(environment),
-        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        # Under `uv run`, Ray would upload the working folder and build the workers a new environment.
-        mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
-        # Even with the dashboard off, this process asks cloud metadata services where it is.
-        mock.patch.object(node.Node, "start_api_server"),
-        mock.patch.object(node.Node, "start_monitor"),
-    ):
-        ray.init("local", include_dashboard=False, logging_level=logging.ERROR, _node_name=_EMBEDDED_NAME)
+def _clusters_on_this_machine() -> list[str] | None:
+    """Their addresses, the latest first. Unlike `ray.init("auto")`, it ignores dead and embedded ones."""
+    if (nodes := ray_internals.local_nodes()) is None:
+        return None
+    latest = ray_internals.latest_local_cluster()
+    return sorted((address for name, address in nodes if name != _EMBEDDED_NAME), key=lambda each: each != latest)
 
 
-@contextlib.contextmanager
-def _environment(settings: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ[name] for name in settings if name in os.environ}
-    os.environ.update(settings)
-    try:
-        yield
-    finally:
-        for name in settings.keys() - before.keys():
-            del os.environ[name]
-        os.environ.update(before)
+def _unlock_in_fork() -> None:
+    global _connecting
+    _connecting = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_unlock_in_fork)

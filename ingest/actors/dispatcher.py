@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from typing import Any
 
 import ray
-from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, RayTaskError
+from ray.exceptions import ActorUnschedulableError, ObjectLostError, OutOfMemoryError, RayActorError, RayTaskError
 
 from ingest.actors.placement import Placement
 from ingest.actors.pool import Actor, ActorPool
@@ -132,12 +132,17 @@ class Dispatcher:
     def _when_done(self, ref: Any, handle: Callable[..., None], *args: Any) -> None:
         ref.future().add_done_callback(lambda future: self._post(functools.partial(handle, future, *args)))
 
-    def _started(self, future: Future[None], actor: Actor) -> None:
-        if actor.handle is not None:
-            if (error := future.exception()) is None:
-                self.pool.started(actor)
-            else:
-                self.pool.failed_to_start(actor, _last_line(error))
+    def _started(self, future: Future[str | None], actor: Actor) -> None:
+        if actor.handle is None:
+            return
+        if isinstance(error := future.exception(), ActorUnschedulableError):
+            self.pool.turned_away(actor, _last_line(error))
+        elif error is not None:
+            self.pool.failed_to_start(actor, f"failed to start one: {_last_line(error)}")
+        elif (finding := future.result()) is not None:
+            self.pool.refuse(actor, finding)
+        else:
+            self.pool.started(actor)
 
     def _replied(self, future: Future[TaskReply], actor: Actor, key: int, kept: Any) -> None:
         if key not in actor.running:
@@ -145,7 +150,7 @@ class Dispatcher:
         error = future.exception()
         cause = error.cause if isinstance(error, RayTaskError) else error
         if isinstance(cause, RayActorError | OutOfMemoryError):
-            self._actor_died(actor, _last_line(cause))
+            self._actor_died(actor, _last_line(cause), getattr(cause, "preempted", False))
             return
         job, task = actor.running.pop(key)
         if cause is None:
@@ -188,15 +193,17 @@ class Dispatcher:
         if isinstance(error, StorageError) and str(error).startswith("/") and actor.node != self.pool.driver_node:
             node = self.pool.nodes.get(actor.node)
             return type(error)(
-                f"{error}. That is a local path, and the Ray node {node.address if node else actor.node} does not see "
+                f"{error}. That is a local path, and the Ray node {node.name if node else actor.node} does not see "
                 'there what this machine does. Use storage that all nodes share, such as S3 or NFS, or engine="local"'
             )
         return error
 
-    def _actor_died(self, actor: Actor, cause: str) -> None:
+    def _actor_died(self, actor: Actor, cause: str, was_preempted: bool = False) -> None:
         self.pool.remove(actor)
+        # A node that had given notice did not die of its tasks, however often that happens to one of them.
+        is_blameless = was_preempted or self.pool.was_drained(actor.node)
         for job, task in reversed(actor.running.values()):
-            job.deaths += 1
+            job.deaths += not is_blameless
             if not job.done() and job.deaths < _MAX_DEATHS:
                 self._run_again(job)
             elif not job.done():

@@ -1,4 +1,4 @@
-"""The actor, and the messages that it exchanges with the driver."""
+"""What runs inside an actor, and the messages that it exchanges with the driver."""
 
 import os
 import sys
@@ -7,8 +7,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
-
-import ray
 
 from ingest.abandonment import abandoned_when
 from ingest.actors.serialization import Pickled, PickledError
@@ -46,7 +44,7 @@ class TaskReply:
     seconds: float
 
 
-class IngestWorker:
+class Worker:
     """Its calls run on several threads, so that one task can compute while others wait for storage."""
 
     def __init__(self, path: list[str], environment: dict[str, str], folder: str | None) -> None:
@@ -70,7 +68,6 @@ class IngestWorker:
             self._inputs.pop(key, None)
             self._wanted.discard(key)
 
-    @ray.method(num_returns=2)
     def run(self, request: TaskRequest, *new_inputs: Pickled) -> tuple[TaskReply, Pickled | None]:
         self.drop(request.to_drop)
         self._wanted.add(request.key)

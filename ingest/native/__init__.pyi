@@ -9,6 +9,9 @@ _Indexes: TypeAlias = NDArray[np.int64]
 PADDING: int
 """Readable bytes that must follow every row in its buffer."""
 
+SOURCE_DIGEST: str
+"""Of the C++ files from which the kernel was compiled."""
+
 def use_special_instructions(wanted: bool, /) -> bool:
     """Turn instructions beyond the platform's baseline on or off, and say whether they are in use."""
 

@@ -57,7 +57,9 @@ class Workers:
     def _uses_ray(self) -> bool:
         if self.engine == "local":
             return False
-        is_wanted = self.engine == "ray" or _named_cluster() is not None
+        # An HTTP address is that of the job server. It is set for `ray job submit`, and says nothing of this program.
+        is_named = (address := _named_cluster()) is not None and not address.startswith(("http://", "https://"))
+        is_wanted = self.engine == "ray" or is_named
         if "ray" not in sys.modules:
             return is_wanted
         from ingest.actors import connection, worker
@@ -94,12 +96,12 @@ def _named_cluster() -> str | None:
 
 def _after_fork() -> None:
     global _is_fork_of_ray
-    if "ray" in sys.modules:
-        from ingest.actors import connection, fleet
+    # Another thread may have been importing Ray at the moment of the fork.
+    if getattr(sys.modules.get("ray"), "is_initialized", bool)():
+        from ingest.actors import fleet
 
-        if connection.current() is not None:
-            _is_fork_of_ray = True
-            fleet.disown_all()
+        _is_fork_of_ray = True
+        fleet.disown_all()
 
 
 os.register_at_fork(after_in_child=_after_fork)

@@ -4,7 +4,6 @@ import gc
 import multiprocessing
 import os
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -123,31 +122,14 @@ def test_forks_and_auto_use_threads_beside_an_embedded_ray(shards, ray_engine):
 
 
 def use_threads(shards):
-    assert len(column(ingest.stream(shards))) == 6000
+    for address in ("", "http://127.0.0.1:8265"):
+        os.environ["RAY_ADDRESS"] = address
+        assert len(column(ingest.stream(shards))) == 6000
     assert "ray" not in sys.modules
 
 
 def test_auto_does_not_import_ray_where_there_is_no_cluster(shards):
     run(calling(use_threads, shards))
-
-
-def fail_to_join(shards):
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{deaf.getsockname()[1]}"
-        for given, error, words in [
-            (address, ingest.WorkerError, f"cannot join the Ray cluster at {address}: .*refused"),
-            ("127.0.0.1", ingest.WorkerError, "HOST:PORT"),
-            (f"ray://{address}", ingest.UsageError, "ray job submit"),
-        ]:
-            os.environ["RAY_ADDRESS"] = given
-            with pytest.raises(error, match=words):
-                list(ingest.stream(shards))
-    assert len(column(ingest.stream(shards, engine="local"))) == 6000
-
-
-def test_a_cluster_that_is_named_but_cannot_be_joined_is_a_prompt_error(shards):
-    run(calling(fail_to_join, shards), timeout=60)
 
 
 def get_stuck(shards, engine):

@@ -3,6 +3,8 @@
 #include "core/crc32c.h"
 #include "core/python.h"
 
+extern const char* source_digest;  // CMakeLists.txt writes its definition.
+
 namespace ingest {
 namespace {
 
@@ -58,6 +60,7 @@ NB_MODULE(_ingest_kernel, module) {
     using namespace ingest;
     nb::set_leak_warnings(false);  // Arrays may rightly outlive the module.
     module.attr("PADDING") = kPadding;
+    module.attr("SOURCE_DIGEST") = source_digest;
     module.def("use_special_instructions", use_special_instructions);
     module.def("release_spare_memory", release_spare_memory);
     module.def("allocate",
