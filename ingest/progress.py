@@ -33,7 +33,9 @@ class Progress:
     It has a thread of its own, so that one long step, such as a large compressed file, is not taken for a hang.
     """
 
-    def __init__(self, title: str, total: int) -> None:
+    def __init__(self, title: str, total: int, hint: str = "") -> None:
+        """`hint` is shown once, if the work turns out to be long."""
+        self._hint = hint
         self._title, self._total, self._completed = printable(title), total, 0
         self._started = time.monotonic()
         self._ended = threading.Event()
@@ -56,6 +58,8 @@ class Progress:
             if not _is_terminal(sys.stderr):
                 while not self._ended.wait(_LINE_EVERY_SECONDS):
                     print(f"{self._title}: {self._status()}", file=sys.stderr, flush=True)
+                    if hint := self._due_hint():
+                        print(hint, file=sys.stderr, flush=True)
             elif not self._ended.wait(_BAR_AFTER_SECONDS) and _terminal.acquire(blocking=False):
                 try:
                     self._show_bar()
@@ -87,6 +91,14 @@ class Progress:
         with bar:
             while not self._ended.wait(_BAR_EVERY_SECONDS):
                 bar.update(task, completed=self._completed, status=self._status(), refresh=True)
+                if hint := self._due_hint():
+                    bar.console.out(hint, highlight=False)
+
+    def _due_hint(self) -> str:
+        if time.monotonic() - self._started < _LINE_EVERY_SECONDS:
+            return ""
+        hint, self._hint = self._hint, ""
+        return hint
 
 
 def _is_terminal(file: TextIO | None) -> bool:

@@ -93,6 +93,7 @@ class SourceNode(Node):
         yield self._request(run, epoch, wanted)
 
     def size(self, run: Run) -> int:
+        self._blocks(run)
         return len(part(range(self.selection.size(run)), self.span.start, self.span.stop))
 
     def period(self, run: Run) -> int:
@@ -164,6 +165,8 @@ class SourceNode(Node):
         return replace(self, span=part(self.span, start, stop))
 
     def _blocks(self, run: Run) -> Blocks:
+        if self.shuffle is not None and not self.is_filtered:
+            run.survey_for_shuffle(self.source, self.workers, self.shuffle.buffer)
         return run.blocks(self.source, self.workers)
 
     def _selected(self, schema: Schema | None) -> Schema | None:

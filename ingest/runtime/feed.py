@@ -16,7 +16,7 @@ from ingest.plan.positions import Wanted
 from ingest.runtime.budget import Budget
 from ingest.runtime.scheduler import Scheduler
 from ingest.runtime.tasks import Task, TaskCutter, arguments_of, decode, task_rows
-from ingest.runtime.windows import Window, Windows
+from ingest.runtime.windows import LinesBefore, Window, Windows
 from ingest.stats import Recorder
 
 _MOST_SECONDS_LOADING_LATE = 0.25
@@ -46,7 +46,7 @@ class InFlight:
     task: Task
     window: range
     """The positions of the task's window."""
-    lines_before: int
+    lines_before: LinesBefore
 
 
 class Feed:

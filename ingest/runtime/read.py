@@ -17,8 +17,9 @@ from ingest.runtime.request import Order, Request
 from ingest.runtime.run import Run
 from ingest.runtime.tasks import Decoded, Recipe, TaskCutter
 from ingest.runtime.timing import waiting
-from ingest.runtime.windows import PlannedWindows, ScannedWindows, Windows
+from ingest.runtime.windows import LinesBefore, PlannedWindows, ScannedWindows, Windows
 from ingest.runtime.workers import Workers
+from ingest.sources.kept import KeptRows
 
 
 def read(run: Run, request: Request) -> Generator[Chunk, None, None]:
@@ -73,14 +74,16 @@ def preload(run: Run, upcoming: Callable[[], Iterable[Request]]) -> None:
 
 
 def _chunks(
-    run: Run, request: Request, decoded: Decoded, edges: Iterable[int], lines_before: int
+    run: Run, request: Request, decoded: Decoded, edges: Iterable[int], lines_before: LinesBefore
 ) -> Generator[Chunk, None, None]:
     """The rows before a bad row or a function's exception are still delivered, and then it is raised."""
     for stage, seconds in decoded.seconds.items():
         run.recorder.spent(stage, seconds)
     stop, error = decoded.chunk.slots, None if decoded.failure is None else decoded.failure.error
     for slot, bad_row in decoded.bad_rows.items():
-        if (refusal := request.policy.judge(bad_row.with_lines_before(lines_before), run.recorder)) is not None:
+        if (
+            refusal := request.policy.judge(bad_row.with_lines_before(lines_before(bad_row)), run.recorder)
+        ) is not None:
             stop, error = slot, refusal
             break
     for start, end in itertools.pairwise([0, *(edge for edge in edges if edge < stop), stop]):
@@ -124,7 +127,17 @@ def _unfiltered_windows(run: Run, workers: Workers, order: Order, is_scattered: 
     if order.shuffle is None and order.source.known_blocks is None:
         return ScannedWindows(engine, loader)
     blocks = run.blocks(order.source, workers)
-    return PlannedWindows(engine, loader, order, blocks, run.runtime.tiny_sources, is_scattered)
+    kept = None if is_scattered or order.shuffle is None or order.row_filter else _kept_rows(run, order)
+    return PlannedWindows(engine, loader, order, blocks, run.runtime.tiny_sources, is_scattered, kept)
+
+
+def _kept_rows(run: Run, order: Order) -> KeptRows | None:
+    """What the survey left serves the first pass, and the window that would be loaded ahead for the second."""
+    if (kept := run.runtime.kept_rows.get(order.source)) is not None:
+        kept.passes += 1
+        if kept.passes > 1:
+            run.runtime.kept_rows.pop(order.source, None)
+    return kept
 
 
 def _preloaded(run: Run, request: Request) -> Windows | None:

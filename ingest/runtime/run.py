@@ -42,14 +42,17 @@ class Run:
 
     @classmethod
     @contextlib.contextmanager
-    def begin(cls, recorder: Recorder) -> Iterator["Run"]:
-        """For work that ends within the block, such as counting."""
+    def begin(cls, recorder: Recorder, keep: Callable[[Runtime], None] | None = None) -> Iterator["Run"]:
+        """For work that ends within the block, such as counting. `keep` takes a runtime that has rows for a pass."""
         runtime, has_ended_well = Runtime(recorder), False
         try:
             yield cls(runtime)
             has_ended_well = True
         finally:
-            runtime.close(keeps_workers=has_ended_well)
+            if has_ended_well and keep is not None and runtime.kept_rows:
+                keep(runtime)
+            else:
+                runtime.close(keeps_workers=has_ended_well)
 
     @property
     def recorder(self) -> Recorder:
@@ -64,5 +67,17 @@ class Run:
 
     def blocks(self, source: Source, workers: Workers) -> Blocks:
         """If the source must be surveyed, each rank begins at its own part of the files."""
-        begin = None if self.shard is None else self.shard.rank / self.shard.world_size
-        return source.blocks(self.engine_factory(workers), begin)
+        return source.blocks(self.engine_factory(workers), self._begin)
+
+    def survey_for_shuffle(self, source: Source, workers: Workers, buffer: int) -> None:
+        """If the source must be surveyed, and is small, that read also loads the first pass.
+
+        The rows stay until the pass ends, beside a window of the next. Up to 4/3 of a buffer, that makes two buffers.
+        """
+        room = buffer * 4 // 3 - sum(each.size for each in self.runtime.kept_rows.values())
+        if (kept := source.survey_and_keep(self.engine_factory(workers), self._begin, room)) is not None:
+            self.runtime.kept_rows[source] = kept
+
+    @property
+    def _begin(self) -> float | None:
+        return None if self.shard is None else self.shard.rank / self.shard.world_size

@@ -16,6 +16,8 @@ from ingest.runtime.request import Order
 from ingest.runtime.scheduler import Scheduler
 from ingest.runtime.windows import TinySources
 from ingest.runtime.workers import Workers
+from ingest.sources.kept import KeptRows
+from ingest.sources.source import Source
 from ingest.stats import Recorder
 
 _runtimes: "weakref.WeakSet[Runtime]" = weakref.WeakSet()
@@ -31,6 +33,7 @@ class Runtime:
         self.recorder, self.is_closed, self._pid = recorder, False, os.getpid()
         self.preloads: dict[Order, Preload] = {}
         self.tiny_sources: TinySources = {}
+        self.kept_rows: dict[Source, KeptRows] = {}
         self.estimates: dict[Hashable, SizeEstimate] = {}
         self._engines: dict[tuple[str, int | None], Engine] = {}
         self._scheduler: Scheduler | None = None
@@ -77,7 +80,8 @@ class Runtime:
 
     def resume(self, epoch: int) -> bool:
         """Whether a paused runtime can serve a pass of that epoch. If not, it is closed."""
-        fits = self._pid == os.getpid() and any(order.epoch[0] == epoch for order in self.preloads)
+        has_rows = bool(self.kept_rows) or any(order.epoch[0] == epoch for order in self.preloads)
+        fits = self._pid == os.getpid() and has_rows
         if fits and not self.is_closed and all([engine.resume() for engine in self._engines.values()]):  # noqa: C419
             return True
         self.close(keeps_workers=True)
@@ -96,6 +100,7 @@ class Runtime:
         for order in list(self.preloads):
             if (preload := self.preloads.pop(order, None)) is not None:
                 preload.windows.close()
+        self.kept_rows.clear()
         self.tiny_sources.clear()
 
     def _end_threads(self, joins: bool = True) -> None:

@@ -9,25 +9,29 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ingest.bad_row import BadRow
 from ingest.engine.future import Future
 from ingest.engine.pipeline import merged
 from ingest.engine.protocol import Engine, KeptOnWorker
-from ingest.plan.blocks import Blocks
+from ingest.plan.blocks import Blocks, totals_before
 from ingest.plan.hashing import permutation
 from ingest.plan.order import WindowPlan, narrowed, plan_epoch
 from ingest.plan.positions import Wanted, listed, part
 from ingest.runtime.budget import Budget
 from ingest.runtime.request import Order
+from ingest.sources.kept import KeptRows, lines_before
 from ingest.sources.source import Load, Loader
 
 _MOST_ROWS_PERMUTED_INLINE = 4096
 # Each task costs some Python. A shuffled window is in memory as a whole anyway, so it is loaded by few, large ones.
 _MOST_PIECES_IN_LOAD = 4
+
+LinesBefore = Callable[[BadRow], int]
 
 
 @dataclass
@@ -45,8 +49,8 @@ class Window:
     permutation: Future | NDArray[Any] | None = None
     unused_rows: int = 0
     """Rows at the start of the first piece that the stream does not select."""
-    lines_before: int = 0
-    """What to add to the line numbers that the load saw."""
+    lines_before: LinesBefore = field(default=lambda row: 0)
+    """What to add to the line number that a row's load saw."""
     is_reused: bool = False
     """Whether its pieces were loaded for an earlier pass of a `repeat`."""
 
@@ -85,9 +89,9 @@ class ScannedWindows(Windows):
         positions = range(self._position, self._position + int(rows.sum()))
         self._position, url = positions.stop, scanned.tallies[0].file.url
         size, lines = int(sizes.sum()), scanned.line_shift
-        return Window(
-            positions, size, url, size / max(len(positions), 1), [scanned.job], rows, sizes, lines_before=lines
-        )
+        window = Window(positions, size, url, size / max(len(positions), 1), [scanned.job], rows, sizes)
+        window.lines_before = lambda row: lines
+        return window
 
     def load_ahead(self, wanted: Wanted, budget: Budget, room: int, fraction: float) -> None:
         self._scan.submit_ahead(min(budget.tasks, room // self._loader.piece_bytes))
@@ -105,6 +109,16 @@ class _Loading:
     unsubmitted: deque[Load]
     permutation_key: int | None
     submitted_bytes: int = 0
+    layout: "_Layout | None" = None
+
+
+class _Layout(NamedTuple):
+    """Where a window's rows are, if its pieces do not hold just its blocks in order."""
+
+    block_rows: NDArray[Any]
+    first_rows: NDArray[np.int64]
+    """The number of each block's first row, counted through the pieces."""
+    unused: int
 
 
 TinySources = dict[Hashable, tuple[int, list[Future]]]
@@ -115,8 +129,16 @@ class PlannedWindows(Windows):
     """The windows of a source whose blocks are known: in file order a few ahead, and when shuffled one ahead."""
 
     def __init__(
-        self, engine: Engine, loader: Loader, order: Order, blocks: Blocks, tiny: TinySources, is_scattered: bool
+        self,
+        engine: Engine,
+        loader: Loader,
+        order: Order,
+        blocks: Blocks,
+        tiny: TinySources,
+        is_scattered: bool,
+        kept: KeptRows | None,
     ) -> None:
+        self._kept, self._is_first_pass = kept, kept is not None and kept.passes == 1
         self._is_scattered = is_scattered
         self._engine, self._loader, self._order, self._blocks, self._tiny = engine, loader, order, blocks, tiny
         self._rows = part(range(blocks.total_rows), order.rows.start, order.rows.stop)
@@ -137,7 +159,7 @@ class PlannedWindows(Windows):
             self._loader.check(piece.result())
         if isinstance(window.permutation, Future):
             window.permutation.result()
-        if self._is_whole_and_tiny(window, budget):
+        if self._is_whole_and_tiny(window, budget) and self._ahead[0].layout is None:
             self._tiny[self._order.source, self._order.names] = self._order.epoch[0], window.pieces
         return self._ahead.popleft().window
 
@@ -164,6 +186,7 @@ class PlannedWindows(Windows):
             for piece in loading.window.pieces:
                 piece.cancel()
         self._ahead.clear()
+        self._kept = None
         self._loader.close()
 
     def _has_unplanned(self, wanted: Wanted) -> bool:
@@ -195,7 +218,16 @@ class PlannedWindows(Windows):
         epoch, pieces = self._tiny.get((self._order.source, self._order.names), (None, []))
         if epoch == self._order.epoch[0] and self._is_whole_and_tiny(window, budget):
             window.pieces, window.is_reused, loads = pieces, True, deque()
-        self._ahead.append(_Loading(window, loads, plan.key))
+        self._ahead.append(loading := _Loading(window, loads, plan.key))
+        if (kept := self._kept) is not None and not window.is_reused:
+            rows = blocks.rows[plan.blocks]
+            window.pieces, missing, first_rows = kept.window(plan.blocks, rows)
+            window.unused_rows, window.lines_before = 0, functools.partial(lines_before, kept.line_shifts)
+            loading.unsubmitted = deque(loader.loads(missing, most_merged, True) if len(missing) else ())
+            if len(plan.blocks) < len(blocks.rows) or plan.unused or (first_rows != totals_before(rows)[:-1]).any():
+                loading.layout = _Layout(rows, first_rows, plan.unused)
+        if not self._is_first_pass:
+            self._kept = None
 
     def _is_whole_and_tiny(self, window: Window, budget: Budget) -> bool:
         is_whole = len(window.positions) == self._blocks.total_rows
@@ -206,10 +238,10 @@ class PlannedWindows(Windows):
         """Submit a window's loads, up to `room` bytes of it. Returns the task that the next load has to wait for."""
         window, engine = loading.window, self._engine
         if loading.permutation_key is not None and window.permutation is None:
-            arguments = loading.permutation_key, len(window.positions)
+            arguments = loading.permutation_key, len(window.positions), loading.layout
             is_small = len(window.positions) <= _MOST_ROWS_PERMUTED_INLINE
             window.permutation = (
-                permutation(*arguments) if is_small else engine.submit(_permute, *arguments, about=window.about)
+                _permute(*arguments).value if is_small else engine.submit(_permute, *arguments, about=window.about)
             )
         while loading.unsubmitted:
             load = loading.unsubmitted[0]
@@ -229,6 +261,11 @@ class PlannedWindows(Windows):
         return None
 
 
-def _permute(key: int, size: int) -> KeptOnWorker:
+def _permute(key: int, size: int, layout: _Layout | None) -> KeptOnWorker:
     order = permutation(key, size)
+    if layout is not None:
+        rows, firsts, unused = layout
+        order += unused
+        order += np.repeat(firsts - totals_before(rows)[:-1], rows)[order]
+        size = int((firsts + rows).max())
     return KeptOnWorker(order.astype(np.uint32) if size < 2**32 else order)

@@ -1,16 +1,19 @@
 """Making a data set's survey, from the index where it can and on the workers where it must."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 
 from ingest import advice, storage
-from ingest.engine.protocol import Engine
+from ingest.engine.protocol import Engine, EngineFactory
 from ingest.progress import Progress, readable_size
 from ingest.sources.extents import Tally
 from ingest.sources.index import Index
+from ingest.sources.inference import Evidence
+from ingest.sources.kept import sweep_and_keep
 from ingest.sources.reader import Reader
-from ingest.sources.scan import stored_bytes, sweep_files
+from ingest.sources.scan import Scanned, stored_bytes, sweep_files
 from ingest.sources.survey import Survey
 
 _log = logging.getLogger("ingest")
@@ -18,60 +21,105 @@ _log = logging.getLogger("ingest")
 _MUCH_REMOTE_DATA = 1 << 30
 _INDEX_REQUESTS = 32
 _MANY_FILES, _TINY_FILE = 512, 64 << 10
+# Files that compress better than the average may keep more than their share, until the sum is known.
+_LEEWAY = 1.5
 
 
-def survey_files(
-    engine: Callable[[], Engine], reader: Reader, files: Sequence[storage.File], index: Index, begin: float
-) -> Survey:
-    """Processes that share `index` share the work, if each has another `begin`, from 0 to 1."""
-    if (whole := index.read_survey(files)) is not None:
-        return whole
-    distinct = list(dict.fromkeys(files))
-    first = int(begin * len(distinct))
+@dataclass
+class Surveyor:
+    """One survey of some files, and what else its read is used for."""
 
-    def has_entry(file: storage.File) -> bool:
-        # Among very many tiny local files, surveying one again is quicker than an entry of its own.
-        return len(distinct) < _MANY_FILES or file.size >= _TINY_FILE or not file.store.is_local
+    reader: Reader
+    files: Sequence[storage.File]
+    index: Index
+    evidence: Evidence | None = None
+    """If given, it is shown all rows in order, so even the files that the index knows are read."""
+    most_kept: int = 0
+    """The rows stay in the workers' memory if all the files, inflated, have no more bytes than this."""
+    hint: str = ""
+    """What the progress display says about avoiding the wait."""
+    kept: list[Scanned] = field(default_factory=list)
 
-    def look_up(file: storage.File) -> Survey | None:
-        return index.read_survey([file]) if has_entry(file) else None
+    def __post_init__(self) -> None:
+        self._distinct = list(dict.fromkeys(self.files))
+        self._done: dict[storage.File, Survey] = {}
 
-    # Each request to a remote index takes a round trip, so those run beside the survey.
-    with ThreadPoolExecutor(_INDEX_REQUESTS, "ingest-index") as pool:
-        each = map if index.is_local else pool.map
-        cached = each(look_up, distinct)
-        done = {file: found for file, found in zip(distinct, cached, strict=True) if found is not None}
-        missing = [file for file in distinct[first:] + distinct[:first] if file not in done]
-        _announce(missing, index)
-
-        def still_missing() -> Iterator[storage.File]:
-            step = 1 if index.is_local else _INDEX_REQUESTS
-            for some in (missing[start : start + step] for start in range(0, len(missing), step)):
-                for file, found in zip(some, each(look_up, some), strict=True):
-                    if found is None:
-                        yield file
+    def run(self, engine: EngineFactory, begin: float) -> Survey:
+        """Processes that share the index share the work, if each has another `begin`, from 0 to 1."""
+        files, index = self._distinct, self.index
+        # Each request to a remote index takes a round trip, so those run beside the survey.
+        with ThreadPoolExecutor(_INDEX_REQUESTS, "ingest-index") as pool:
+            each = map if index.is_local else pool.map
+            if self.evidence is None:
+                first = int(begin * len(files))
+                files = list(self._not_in_index(files[first:] + files[:first], each))
+            _announce(files, index)
+            with Progress("Surveying", sum(file.size for file in files), self.hint) as progress:
+                # Another process may have reached a file in the meantime.
+                missing = files if self.evidence else self._not_in_index(files, each, progress)
+                for file, found in self._surveys(engine(), missing, progress) if files else ():
+                    self._done[file] = found
+                    if index.is_local:
+                        self._write_entry(file)
                     else:
-                        done[file] = found
-                        progress.advance(file.size)
+                        pool.submit(self._write_entry, file)
+        whole = Survey.join([self._done[file] for file in self.files])
+        if len(self.files) > 1:
+            index.write_survey(self.files, whole)
+        if whole.file_bytes.sum() > self.most_kept:
+            self.kept = []
+        return whole
 
+    def _not_in_index(
+        self,
+        files: Sequence[storage.File],
+        each: Callable[..., Iterable[Survey | None]],
+        progress: Progress | None = None,
+    ) -> Iterator[storage.File]:
+        step = max(len(files), 1) if progress is None else 1 if self.index.is_local else _INDEX_REQUESTS
+        for some in (files[start : start + step] for start in range(0, len(files), step)):
+            for file, found in zip(some, each(self._read_entry, some), strict=True):
+                if found is None:
+                    yield file
+                    continue
+                self._done[file] = found
+                if progress is not None:
+                    progress.advance(file.size)
+
+    def _surveys(
+        self, engine: Engine, files: Iterable[storage.File], progress: Progress
+    ) -> Iterator[tuple[storage.File, Survey]]:
+        fold, stored = self.evidence.fold if self.evidence else None, sum(file.size for file in self.files)
+        if 0 < stored <= self.most_kept:
+            scans = sweep_files(
+                engine, self.reader, files, fold, _LEEWAY * self.most_kept / stored, task=sweep_and_keep
+            )
+        else:
+            scans = sweep_files(engine, self.reader, files, fold)
         tallies: list[Tally] = []
-        with Progress("Surveying", sum(file.size for file in missing)) as progress:
-            for scanned in sweep_files(engine(), reader, still_missing()) if missing else ():
-                progress.advance(stored_bytes(reader, scanned.tallies))
-                for tally in scanned.tallies:
-                    tallies.append(tally)
-                    if tally.is_last:
-                        done[tally.file], tallies = Survey.of_file(reader, tallies), []
-                        if not has_entry(tally.file):
-                            continue
-                        if index.is_local:
-                            index.write_survey([tally.file], done[tally.file])
-                        else:
-                            pool.submit(index.write_survey, [tally.file], done[tally.file])
-    whole = Survey.join([done[file] for file in files])
-    if len(files) > 1:
-        index.write_survey(files, whole)
-    return whole
+        for scanned in scans:
+            progress.advance(stored_bytes(self.reader, scanned.tallies))
+            if self.evidence is not None:
+                self.evidence.add(scanned.value)
+            if scanned.job.result().is_kept:
+                self.kept.append(scanned)
+            for tally in scanned.tallies:
+                tallies.append(tally)
+                if tally.is_last:
+                    yield tally.file, Survey.of_file(self.reader, tallies)
+                    tallies = []
+
+    def _read_entry(self, file: storage.File) -> Survey | None:
+        return self.index.read_survey([file]) if _has_entry(file, len(self._distinct)) else None
+
+    def _write_entry(self, file: storage.File) -> None:
+        if _has_entry(file, len(self._distinct)):
+            self.index.write_survey([file], self._done[file])
+
+
+def _has_entry(file: storage.File, files: int) -> bool:
+    """Among very many tiny local files, surveying one again is quicker than an entry of its own."""
+    return files < _MANY_FILES or file.size >= _TINY_FILE or not file.store.is_local
 
 
 def _announce(files: Sequence[storage.File], index: Index) -> None:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +27,8 @@ class Extent:
     """Where framing stands at `start`. Past a file's beginning, None means that it must be guessed."""
     line: int = 0
     """The line at `first`. Lines after a guess count from 0."""
+    stored: bytes = field(default=b"", compare=False, repr=False)
+    """The whole file, if an earlier load has fetched it and then had no room for its rows."""
 
     @property
     def is_guess(self) -> bool:
@@ -62,6 +64,8 @@ class Report:
     rest: list[Extent]
     """What is left of the task's extents."""
     value: Any = None
+    is_kept: bool = False
+    """Whether a sweep left its pieces on the worker."""
 
 
 class ExtentReader(ABC):

@@ -1,9 +1,10 @@
 """Inferring one schema for a data set, from all of it or from a sample."""
 
 import bisect
+import contextlib
 import itertools
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -11,7 +12,7 @@ from typing import Any, Self
 from ingest import storage
 from ingest.engine.pipeline import Submitted, in_order
 from ingest.engine.protocol import Engine
-from ingest.errors import IngestWarning, printable
+from ingest.errors import IngestError, IngestWarning, printable
 from ingest.formats.base import FramedFormat
 from ingest.formats.rows import EncodedRows
 from ingest.progress import Progress
@@ -40,6 +41,36 @@ class Inferred:
         for doubt in self.doubts:
             warnings.warn(printable(doubt), IngestWarning, stacklevel=1)
         return self.schema
+
+
+class Evidence:
+    """Infers the schema from the rows that a survey reads anyway.
+
+    It raises nothing, since the survey must also serve files that have no schema. Inferring by itself then says why.
+    """
+
+    def __init__(self, format: FramedFormat) -> None:
+        self._format = format
+        self._so_far: Any = None
+        self.fold = partial(_unless_failed, partial(_add_rows, format))
+
+    def add(self, folded: Any) -> None:
+        self._so_far = _unless_failed(partial(_merged, self._format), self._so_far, folded)
+
+    def inferred(self) -> Inferred | None:
+        found = _unless_failed(partial(Inferred.of, self._format), self._so_far)
+        return None if found is _Failed else found
+
+
+class _Failed:
+    """Stands for evidence that could not be gathered."""
+
+
+def _unless_failed(step: Callable[..., Any], *args: Any) -> Any:
+    with contextlib.suppress(IngestError):
+        if not any(each is _Failed for each in args):
+            return step(*args)
+    return _Failed
 
 
 def infer_from(format: FramedFormat, pieces: Iterable[EncodedRows]) -> Inferred:

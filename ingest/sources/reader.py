@@ -59,8 +59,10 @@ class Reader(ExtentReader):
     def load(self, extents: Sequence[Extent], budget: int) -> KeptOnWorker:
         return _load(self, extents, budget)
 
-    def rows(self, pieces: Sequence[Piece], picks: NDArray[np.int64] | None = None) -> EncodedRows:
-        return EncodedRows(self.format, pieces, picks)
+    def rows(self, pieces: Sequence[Piece | list[Piece]], picks: NDArray[np.int64] | None = None) -> EncodedRows:
+        """A task that loaded several pieces has left them as a list."""
+        flat = [piece for each in pieces for piece in (each if isinstance(each, list) else (each,))]
+        return EncodedRows(self.format, flat, picks)
 
     def is_sequential(self, head: Head) -> bool:
         return head.compression is not None or self.format.encoding is not None
@@ -111,17 +113,19 @@ def _load(reader: Reader, extents: Sequence[Extent], budget: int) -> KeptOnWorke
     pieces, tallies, rest = [], [], []
     fetched: deque[bytes] = deque()
     for index, extent in enumerate(extents):
-        if not fetched and not extent.file.store.is_local:
+        if not fetched and not extent.stored and not extent.file.store.is_local:
             fetched += _fetch_small(extents[index:], budget)
-        piece, tally = _load_one(reader, extent, budget, fetched.popleft() if fetched else b"")
+        piece, tally = _load_one(reader, extent, budget, fetched.popleft() if fetched else extent.stored)
         pieces.append(piece)
         tallies.append(tally)
         budget -= tally.stop - tally.start
         if not tally.is_last and tally.stop < extent.stop:
             first = None if tally.offsets is None else int(tally.offsets[-1])
-            rest = [replace(extent, start=tally.stop, head=tally.head, first=first, line=int(tally.lines[-1]))]
+            rest = [Extent(extent.file, tally.stop, extent.stop, tally.head, first, int(tally.lines[-1]))]
         if rest or budget <= 0:
-            rest += extents[index + 1 :]
+            later = extents[index + 1 :]
+            rest += [replace(each, stored=stored) for each, stored in zip(later, fetched, strict=False)]
+            rest += later[len(fetched) :]
             break
     return KeptOnWorker(_joined(pieces), Report(tallies, rest))
 

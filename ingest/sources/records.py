@@ -7,6 +7,7 @@ import random
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,9 +22,10 @@ from ingest.formats.rows import EncodedRows
 from ingest.plan.blocks import Blocks
 from ingest.schema.schema import Schema
 from ingest.sources import inference
-from ingest.sources.build_survey import survey_files
+from ingest.sources.build_survey import Surveyor
 from ingest.sources.files import FileSource
 from ingest.sources.index import Index
+from ingest.sources.kept import KeptRows
 from ingest.sources.path_columns import PathColumns
 from ingest.sources.reader import Reader
 from ingest.sources.scan import Scan, groups_of
@@ -50,6 +52,7 @@ class RecordSource(FileSource):
         super().__init__(files, format, index)
         self.reader = Reader(format, index.block_bytes)
         self.known_survey: Survey | None = None
+        self._inferred: inference.Inferred | None = None
         if isinstance(format, Messages):
             format.check_rows(self._first_rows())
         self.path_columns = PathColumns.of(files, partitions, origin, self._first_names)
@@ -74,13 +77,13 @@ class RecordSource(FileSource):
 
     def schema(self, engine: EngineFactory, read_all: bool = False) -> Schema:
         if self.known_schema is None:
+            if self._survey_would_infer():
+                self.survey(engine)
             read_all = read_all or self.stored_bytes <= inference.READ_ALL_UP_TO
-            key = [self.format.inference_key(), read_all]
-            inferred = self.index.read_schema(self.files, key)
-            if inferred is None or len(inferred.schema) > self.format.limits.features:
+            if (inferred := self._inferred or self._indexed_schema(read_all)) is None:
                 infer = inference.infer_from_all if read_all else inference.infer_from_sample
                 inferred = infer(engine(), self.reader, self.files)
-                self.index.write_schema(self.files, key, inferred)
+                self.index.write_schema(self.files, self._schema_key(read_all), inferred)
             self.known_schema = self.completed(inferred)
         return self.known_schema
 
@@ -94,10 +97,24 @@ class RecordSource(FileSource):
 
     def survey(self, engine: EngineFactory, begin: float | None = None) -> Survey:
         """`begin` is where in the files, from 0 to 1, this process starts its share of the work."""
-        if self.known_survey is None:
-            begin = random.SystemRandom().random() if begin is None else begin
-            self.known_survey = survey_files(engine, self.reader, self.files, self.index, begin)
+        self.survey_and_keep(engine, begin, 0)
+        assert self.known_survey is not None
         return self.known_survey
+
+    def survey_and_keep(self, engine: EngineFactory, begin: float | None, most_bytes: int) -> KeptRows | None:
+        if self._has_survey():
+            return None
+        evidence = inference.Evidence(self.format) if self._survey_would_infer() else None
+        most_kept = most_bytes if self._lists_each_file_once else 0
+        surveyor = Surveyor(self.reader, self.files, self.index, evidence, most_kept)
+        if begin is None:
+            begin = 0 if self.stored_bytes <= most_kept else random.SystemRandom().random()
+        self.known_survey = surveyor.run(engine, begin)
+        self.is_first_look = self.is_inferred
+        if evidence is not None and (inferred := evidence.inferred()) is not None:
+            self._inferred = inferred
+            self.index.write_schema(self.files, self._schema_key(True), inferred)
+        return KeptRows.of(surveyor.kept, self.files, self.known_survey.blocks) if surveyor.kept else None
 
     def blocks(self, engine: EngineFactory, begin: float | None = None) -> Blocks:
         return self.survey(engine, begin).blocks
@@ -120,6 +137,28 @@ class RecordSource(FileSource):
         self.known_survey = None
         self.index.forget_survey([file])
         self.index.forget_survey(self.files)
+
+    def _has_survey(self) -> bool:
+        self.known_survey = self.known_survey or self.index.read_survey(self.files)
+        return self.known_survey is not None
+
+    def _survey_would_infer(self) -> bool:
+        """Whether both the survey and the schema still need all of the files, so that one read can serve them."""
+        if self.known_schema is not None or self.stored_bytes > inference.READ_ALL_UP_TO:
+            return False
+        self._inferred = self._inferred or self._indexed_schema(True)
+        return self._inferred is None and self._lists_each_file_once and not self._has_survey()
+
+    @functools.cached_property
+    def _lists_each_file_once(self) -> bool:
+        return len({file.url for file in self.files}) == len(self.files)
+
+    def _schema_key(self, read_all: bool) -> list[Any]:
+        return [self.format.inference_key(), read_all]
+
+    def _indexed_schema(self, read_all: bool) -> inference.Inferred | None:
+        found = self.index.read_schema(self.files, self._schema_key(read_all))
+        return None if found is None or len(found.schema) > self.format.limits.features else found
 
     def _first_rows(self) -> EncodedRows:
         return inference.first_rows(self.reader, self.files)
@@ -148,8 +187,8 @@ class RecordLoader(Loader):
             size, urls = sum(each.size for each in ranges), [each.file.url for each in ranges]
             yield Load(task, size, urls, not first.file.store.is_local, first.file.url if first.goes_on else None)
 
-    def check(self, summary: storage.File | None) -> None:
-        if summary is not None:
+    def check(self, summary: Any) -> None:
+        if isinstance(summary, storage.File):
             self.forget_survey(summary)
             raise StorageError(
                 f"{printable(summary.url)} changed after it was surveyed, though its size and time did not. "

@@ -94,6 +94,9 @@ class Scan:
     def is_finished(self) -> bool:
         return not self._running and not self._rest and not self._has_group()
 
+    def start_at_full_speed(self) -> None:
+        self._depth = most_tasks(self._engine)
+
     def submit_ahead(self, most_tasks: int) -> None:
         if self._rest:
             self._running.appendleft(self._submit(self._rest))
@@ -158,12 +161,18 @@ def settled(tally: Tally, offset: int, line: int) -> Tally:
 
 
 def sweep_files(
-    engine: Engine, reader: ExtentReader, files: Iterable[storage.File], fold: Callable[..., Any] | None = None
+    engine: Engine,
+    reader: ExtentReader,
+    files: Iterable[storage.File],
+    fold: Callable[..., Any] | None = None,
+    *args: Any,
+    task: Callable[..., Any] = sweep,
 ) -> Iterator[Scanned]:
     """Go through all of `files` on the workers, which send back only what `fold` keeps. See `extents.sweep`."""
     reader = reader.for_new_pass()
     groups = groups_of(engine, reader, files, itertools.repeat(_PIECES_PER_SWEEP * reader.piece_bytes))
-    with contextlib.closing(Scan(engine, reader, groups, sweep, fold)) as scan:
+    with contextlib.closing(Scan(engine, reader, groups, task, fold, *args)) as scan:
+        scan.start_at_full_speed()
         while not scan.is_finished:
             if (scanned := scan.poll(most_tasks(engine))) is not None:
                 yield scanned

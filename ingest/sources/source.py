@@ -22,6 +22,7 @@ from ingest.plan.order import WindowPlan, window_in_file_order
 from ingest.schema.schema import Schema
 
 if TYPE_CHECKING:
+    from ingest.sources.kept import KeptRows
     from ingest.sources.scan import Scan
 
 Names = tuple[str, ...] | None
@@ -108,6 +109,9 @@ class Source(ABC):
     is_size_free = False
     """Whether its rows can be counted without reading them, so that `len` works even in file order."""
 
+    is_first_look = False
+    """Whether this process has had to find both its schema and its blocks."""
+
     known_schema: Schema | None
     """Its schema, if that is known without reading."""
 
@@ -130,6 +134,10 @@ class Source(ABC):
     @abstractmethod
     def blocks(self, engine: EngineFactory, begin: float | None = None) -> Blocks:
         """It surveys the files if it must. Processes share that work by each giving another `begin`, from 0 to 1."""
+
+    def survey_and_keep(self, engine: EngineFactory, begin: float | None, most_bytes: int) -> "KeptRows | None":
+        """If the files must be surveyed, do so now, and leave their rows on the workers if they fit `most_bytes`."""
+        return None
 
     def is_damaged(self, engine: EngineFactory) -> bool:
         """Whether its blocks count damaged records among their rows."""

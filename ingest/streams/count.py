@@ -1,10 +1,13 @@
 """Counting a stream's elements, for `count` and `len`."""
 
+from collections.abc import Callable
+
 from ingest.errors import UsageError, UsageTypeError
 from ingest.nodes.node import Node
 from ingest.nodes.source import SourceNode
 from ingest.plan.state import Cursor
 from ingest.runtime.run import Run
+from ingest.runtime.runtime import Runtime
 from ingest.stats import Recorder
 
 
@@ -25,14 +28,16 @@ def has_len(node: Node) -> bool:
     return traits.batched and traits.surveyed and not traits.sparse and not traits.endless
 
 
-def count_batches(node: Node, recorder: Recorder, cursor: Cursor = None) -> int:
-    """The batches of an epoch, or those that are left of it after `cursor`."""
+def count_batches(
+    node: Node, recorder: Recorder, cursor: Cursor = None, keep: Callable[[Runtime], None] | None = None
+) -> int:
+    """The batches of an epoch, or those that are left of it after `cursor`. `keep` is as for `Run.begin`."""
     if not has_len(node):
         raise UsageTypeError(
             "only a finite, batched stream that is shuffled or sharded, and leaves no rows out, has a len(); "
             "use count(), which surveys or reads as it must"
         )
-    with Run.begin(recorder) as run:
+    with Run.begin(recorder, keep) as run:
         return node.length(run, cursor)
 
 

@@ -149,8 +149,10 @@ class PassIterator:
         node, progress = self._node, self._progress
         self._output = output = self._output.for_pass(node.traits)
         self._run = run = Run(self._iterators.runtime_for(progress.epoch, self._recorder))
-        if self._is_loop and (self._iterators.has_finished_a_pass or not _reads_a_part(node)):
-            self._run = run = replace(run, upcoming=functools.partial(_first_windows, node, run, progress.epoch + 1))
+        is_first = not self._iterators.has_finished_a_pass
+        if self._is_loop and not (is_first and _reads_a_part(node)):
+            upcoming = functools.partial(_first_windows, node, run, progress.epoch + 1, is_first)
+            self._run = run = replace(run, upcoming=upcoming)
         # A `prefetch` at the end of the chain needs no thread of its own: it sets the size of the queue below.
         prefetch = node if isinstance(node, Prefetched) else None
         if prefetch is not None:
@@ -208,10 +210,15 @@ class PassIterator:
             leaf.first_passes.add(chain)
 
 
-def _first_windows(node: Node, run: Run, epoch: int) -> Iterator[Request]:
+def _first_windows(node: Node, run: Run, epoch: int, is_first_pass: bool) -> Iterator[Request]:
     """What is worth loading ahead of an epoch. In file order the first batch needs only one block, so that waits."""
     if any(leaf.shuffle for leaf in node.leaves()):
-        yield from node.first_requests(run, (epoch,))
+        for request in node.first_requests(run, (epoch,)):
+            # A first look at new data has read it twice already, and is often the only pass.
+            source, runtime = request.order.source, run.runtime
+            is_free = source in runtime.kept_rows or request.order in runtime.preloads
+            if is_free or not (is_first_pass and source.is_first_look):
+                yield request
 
 
 def _reads_a_part(node: Node) -> bool:

@@ -156,7 +156,9 @@ class Passes:
 
     def __len__(self) -> int:
         Callers().join_lightning()
-        return count_batches(self._ranks.known(is_pass=False) if has_len(self._node) else self._node, self._recorder)
+        node = self._ranks.known(is_pass=False) if has_len(self._node) else self._node
+        # Trainers and `list` ask just before the first pass, which can then use what the survey has read.
+        return count_batches(node, self._recorder, keep=self._iterators.keep)
 
     def __bool__(self) -> bool:
         return True

@@ -2,9 +2,9 @@ import itertools
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from support.counting import bytes_read, files_in, needs_io_counts, size_of
 from support.records import framed, numbered, write, write_numbered
 from support.streams import column
 
@@ -12,20 +12,7 @@ import ingest
 
 ID = {"id": "int64"}
 
-pytestmark = pytest.mark.skipif(not Path("/proc/self/io").exists(), reason="the kernel does not count bytes read")
-
-
-def bytes_read(work):
-    def so_far():
-        return int(Path("/proc/self/io").read_text().split()[1])
-
-    before = so_far()
-    work()
-    return so_far() - before
-
-
-def files_in(folder):
-    return sorted(path for path in Path(folder).rglob("*") if path.is_file())
+pytestmark = needs_io_counts
 
 
 @pytest.fixture
@@ -36,10 +23,6 @@ def data(tmp_path, block_bytes):
 
 
 BUFFER = 100_000
-
-
-def size_of(folder):
-    return sum(path.stat().st_size for path in files_in(folder))
 
 
 def test_ranks_together_read_the_data_little_more_than_once(data):
