@@ -48,7 +48,8 @@ def _tokens(value: Any, seen: dict[int, Any], depth: int, is_root: bool = False)
         # A set's own order differs between processes.
         yield from sorted(repr(list(_tokens(each, dict(seen), depth + 1))) for each in value)
     elif id(value) not in seen and depth < _MAX_DEPTH:
-        # Only the way to this value is remembered of containers, since equal ones may or may not be one object.
+        # `seen` ends cycles. A container is forgotten again below, since two equal ones may be one object in one
+        # process and two in another.
         seen[id(value)] = value
         for part in _parts(value, is_root):
             yield from _tokens(

@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from ingest import advice
 from ingest.conversion.manifest import Manifest, decode_schema
-from ingest.conversion.options import OutputOptions
 from ingest.conversion.recipe import Recipe
 from ingest.conversion.transforms import Transforms
 from ingest.decode.decoder import Decoder
@@ -41,10 +40,8 @@ class Input:
         """How an earlier job read its files, in words, or "" if it read them as they would be read now."""
         before, now = (each.get("partitions", []) for each in (earlier.format, self.format_options))
         if before != now:
-            reason = (
-                f"its columns from the files' paths were {some_names(before)}, and are now {some_names(now)}. Only "
-            )
-            reason += "folders below the given one count, so name one day as in 'events/day=2024-01-31*'; and see "
+            reason = f"its columns from the files' paths were {some_names(before)}, and are now {some_names(now)}. "
+            reason += "Only folders below the given one count, so name one day as in 'events/day=2024-01-31*'; and see "
             return reason + advice.argument("partitions")
         if (earlier.format, earlier.block_bytes) != (self.format_options, self.source.reader.block_bytes):
             return "it read the files with another format or other options"
@@ -78,12 +75,11 @@ class Input:
         if isinstance(format, Examples):
             format = replace(format, reads_ints_as_floats=not is_inferred)
         format, reports_left_out = source.path_columns.around(format), is_whole and not is_inferred
+        may_have_other_features = isinstance(source.format, Examples) and reports_left_out
         return Recipe(
             reader=source.reader.for_new_pass(),
             decoder=Decoder(format, resolved, is_inferred, is_whole),
-            closed_decoder=Decoder(format, resolved, True)
-            if isinstance(source.format, Examples) and reports_left_out
-            else None,
+            closed_decoder=Decoder(format, resolved, True) if may_have_other_features else None,
             reports_left_out=reports_left_out,
             transforms=self.transforms.keyed,
             schema=self._output_schema(manifest, schema),
@@ -105,11 +101,6 @@ class Input:
             return decode_schema(manifest.output_schema)
         known = self.transforms.schema(schema)
         return None if known is None else with_applied_features(known)
-
-
-def is_plain(options: OutputOptions, transforms: Transforms) -> bool:
-    """Whether a job needs nothing that version 1 of the manifest lacks."""
-    return options == OutputOptions() and not transforms.description
 
 
 def _holds_images(feature: Feature) -> bool:

@@ -1,4 +1,4 @@
-"""`ingest.convert`."""
+"""`ingest.convert`: its arguments, and its summary."""
 
 from __future__ import annotations
 
@@ -14,29 +14,24 @@ from typing import Literal, TypedDict, Unpack, overload
 
 from ingest import advice, storage
 from ingest.arguments import true_or_false
-from ingest.conversion import sampling
 from ingest.conversion.ledger import Ledger
 from ingest.conversion.opening import open_input
 from ingest.conversion.options import OutputOptions
-from ingest.conversion.output import Output, part_names
+from ingest.conversion.output import OutputFolder, part_names
 from ingest.conversion.planning import Plan, Planner
-from ingest.conversion.recipe import Recipe
-from ingest.conversion.schedule import Schedule
+from ingest.conversion.running import run_job, try_job
 from ingest.conversion.summary import ConversionSummary, DryRun
-from ingest.conversion.task import write_file
-from ingest.errors import DataError, IngestWarning, UsageError, printable
+from ingest.errors import IngestWarning, UsageError, printable
 from ingest.formats.compression import is_lost_archive
 from ingest.formats.parquet.format import Parquet
 from ingest.hints import EngineName, OnError, ParquetCompression, Path, TFRecordCompression
 from ingest.limits import Limits
-from ingest.progress import Progress, counted
 from ingest.schema.schema import some_names
 from ingest.sources.files import FileSource
 from ingest.stats import Recorder
 from ingest.storage.output_names import CONVERTED_PART
 from ingest.streams.source_hints import FormatLike, SchemaLike
 from ingest.streams.stream import Stream
-from ingest.writing.partitions import folder_name
 
 
 class _Keywords(TypedDict, total=False):
@@ -186,7 +181,7 @@ def convert(
         writes_index=not dry_run,
     )
     input = replace(input, decodes_images=decode)
-    output = Output(storage.Folder.at(dest, storage_options), options.partition_by)
+    output = OutputFolder(storage.Folder.at(dest, storage_options), options.partition_by)
     uris = [] if isinstance(src, Stream) else [src] if isinstance(src, str | os.PathLike) else src
     _check_is_apart([storage.Folder.at(each, storage_options) for each in uris], input.source, output.folder, to)
     with contextlib.ExitStack() as stack:
@@ -197,11 +192,12 @@ def convert(
         ledger = Ledger(plan.manifest, plan.finished_steps)
         _warn_of_lost_archives(plan)
         if dry_run:
-            return _dry_run(planner, plan, ledger)
+            _warn_of_left_out((outcome := try_job(planner, plan, ledger)).left_out)
+            return outcome
         left_out: set[str] = set()
         has_strays = set(output.own_files) != part_names(ledger.receipts)
         if plan.is_new or not output.is_finished or ledger.unfinished_groups() or has_strays:
-            left_out = _run(planner, plan, ledger, recorder)
+            left_out = run_job(planner, plan, ledger, recorder)
     _warn_of_left_out(left_out)
     parts = [part for receipt in ledger.receipts for part in receipt.parts]
     skipped = tuple(record for each in ledger.receipts for record in each.skipped)
@@ -221,79 +217,6 @@ def convert(
         missing_files=plan.missing_files,
         left_out=tuple(sorted(left_out)),
     )
-
-
-def _run(planner: Planner, plan: Plan, ledger: Ledger, recorder: Recorder) -> set[str]:
-    """Do the missing steps and finish the job. It returns the features that the schema left out."""
-    output, manifest = planner.output, plan.manifest
-    recipe = planner.input.recipe(manifest, planner.policy)
-    if plan.is_new:
-        output.start(manifest)
-    else:
-        output.reopen(manifest, plan.finished_steps.values())
-    # `max_errors` counts the records that earlier runs skipped, but not those of the days before an append.
-    first_group = manifest.finished_groups if planner.append else 0
-    for record in (record for each in ledger.kept if each.group >= first_group for record in each.skipped):
-        recorder.skipped(record)
-    try:
-        with Progress("Converting", _bytes_left(plan, ledger)) as progress:
-            schedule = Schedule(planner.engine(), recipe, plan.files, ledger, output, recorder, progress)
-            schedule.run()
-    except Exception:
-        with storage.cleaning_up():
-            output.discard_drafts()
-        raise
-    receipts = [each for each in ledger.receipts if each.group >= manifest.finished_groups]
-    if (skipped := [record for each in receipts for record in each.skipped]) and not any(
-        r.source_rows for r in receipts
-    ):
-        first = skipped[0]
-        reason = (
-            f"all {counted(len(skipped), 'record')} were skipped, so nothing was converted. The first: {first.reason}"
-        )
-        raise DataError(reason, file=first.file, offset=first.offset, line=first.line, feature=first.feature)
-    _keep_one_part_if_empty(output, recipe, ledger)
-    output.finish(ledger.receipts)
-    return schedule.left_out | planner.input.parquet_columns_left_out(recipe.decoder.schema)
-
-
-def _keep_one_part_if_empty(output: Output, recipe: Recipe, ledger: Ledger) -> None:
-    """Readers need a file to find the schema in, even where there are no rows. An append with rows removes it."""
-    first = ledger.steps[0][0]
-    if any(each.rows for each in ledger.receipts):
-        ledger.steps[0][0] = first if first.rows else replace(first, parts=())
-    elif not first.parts:
-        folders = (folder_name(key, None) for key in recipe.options.partition_by)
-        stem = posixpath.join(*folders, ledger.manifest.part_stem(0, 0))
-        part, drafted = write_file(recipe, output.folder, stem, iter(())).result()
-        ledger.steps[0][0] = replace(first, parts=(part,))
-        output.commit(ledger.steps[0][0], [drafted])
-
-
-def _dry_run(planner: Planner, plan: Plan, ledger: Ledger) -> DryRun:
-    source, recipe = planner.input.source, planner.input.recipe(plan.manifest, planner.policy)
-    found = sampling.estimate(planner.engine(), source, recipe)
-    numbers = {n for group in ledger.unfinished_groups() for n in plan.manifest.groups[group].file_numbers}
-    share = _bytes_left(plan, ledger) / max(source.stored_bytes, 1)
-    left_out = found.left_out | planner.input.parquet_columns_left_out(recipe.decoder.schema)
-    _warn_of_left_out(left_out, 4)
-    kept = part_names(plan.finished_steps.values())
-    return DryRun(
-        dest=planner.output.folder.url,
-        files=tuple(plan.manifest.files[number][0] for number in sorted(numbers)),
-        bytes_to_read=_bytes_left(plan, ledger),
-        schema=recipe.stored_schema,
-        estimated_rows=round(found.rows_written * share),
-        estimated_bytes=round(found.bytes_written * share),
-        parts_kept=len(kept),
-        parts_removed=len(set(planner.output.own_files) - kept),
-        missing_files=plan.missing_files,
-        left_out=tuple(sorted(left_out)),
-    )
-
-
-def _bytes_left(plan: Plan, ledger: Ledger) -> int:
-    return sum(size for _, size, _ in plan.manifest.files) - sum(each.stored_bytes for each in ledger.kept)
 
 
 def _check_is_apart(named: Sequence[storage.Folder], source: FileSource, dest: storage.Folder, to: str) -> None:
@@ -318,7 +241,7 @@ def _warn_of_lost_archives(plan: Plan) -> None:
         warnings.warn(message + "its rows may have been lost in a copy", IngestWarning, stacklevel=3)
 
 
-def _warn_of_left_out(names: Collection[str], stacklevel: int = 3) -> None:
+def _warn_of_left_out(names: Collection[str]) -> None:
     if names:
         message = f"The files also have {some_names(sorted(names))}, which the " + advice.argument("schema")
-        warnings.warn(message + " leaves out of the conversion", IngestWarning, stacklevel=stacklevel)
+        warnings.warn(message + " leaves out of the conversion", IngestWarning, stacklevel=3)

@@ -1,8 +1,9 @@
 """Which steps of a conversion are finished."""
 
-from collections.abc import Mapping
-
 from ingest.conversion.manifest import Manifest, Place, Receipt
+
+Steps = dict[tuple[int, int], Receipt]
+"""Receipts by the numbers of their group and step."""
 
 
 class Ledger:
@@ -11,7 +12,7 @@ class Ledger:
     A step of an earlier run is kept if it starts where the step before it ended.
     """
 
-    def __init__(self, manifest: Manifest, earlier: Mapping[tuple[int, int], Receipt]) -> None:
+    def __init__(self, manifest: Manifest, earlier: Steps) -> None:
         self.manifest, self._earlier = manifest, earlier
         self.steps: list[list[Receipt]] = [[] for _ in manifest.groups]
         self.kept: list[Receipt] = []
@@ -22,6 +23,11 @@ class Ledger:
     @property
     def receipts(self) -> list[Receipt]:
         return [receipt for steps in self.steps for receipt in steps]
+
+    @property
+    def bytes_left(self) -> int:
+        """The stored bytes of the input that earlier runs left for this one."""
+        return sum(size for _, size, _ in self.manifest.files) - sum(each.stored_bytes for each in self.kept)
 
     def unfinished_groups(self) -> list[int]:
         return [group for group in range(len(self.steps)) if not self.is_done(group)]

@@ -3,6 +3,7 @@
 import base64
 import functools
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -107,6 +108,10 @@ class Manifest:
     def finished_groups(self) -> int:
         """How many groups the job had when it was last finished. Later ones come from an append that is under way."""
         return self.receipts[-1].group + 1 if self.receipts else 0
+
+    def absent_from(self, files: Sequence[object]) -> tuple[str, ...]:
+        """The URLs of the job's files for which `files`, which has an entry for each of them, has None."""
+        return tuple(each[0] for each, file in zip(self.files, files, strict=True) if file is None)
 
     def part_stem(self, group: int, step: int) -> str:
         return f"part-{group:0{max(len(str(len(self.groups))), 5)}}-{step:05}"

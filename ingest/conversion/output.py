@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, replace
 
 from ingest import storage
+from ingest.conversion.ledger import Steps
 from ingest.conversion.manifest import Manifest, Receipt
 from ingest.errors import NotFoundError, StorageError, printable
 from ingest.storage.output_names import CONVERTED_PART, MANIFEST, SKIPPED, SUCCESS, WORK, WRONG_PARTS
@@ -23,7 +24,7 @@ def changed_meanwhile(folder: storage.Folder) -> StorageError:
     )
 
 
-class Output(Publisher):
+class OutputFolder(Publisher):
     """A publisher that publishes step by step, and keeps a manifest and receipts so that a job can go on.
 
     A step counts as finished when its receipt and all its parts are there. The receipt is written first.
@@ -51,14 +52,14 @@ class Output(Publisher):
             names = {name for name in names if not name.startswith(self._partition_prefixes)}
         return sorted(name for name in names if name[0] != "." and "/" not in name)
 
-    def receipts(self) -> dict[tuple[int, int], Receipt]:
+    def receipts(self) -> Steps:
         """All receipts of the job that is here, by group and step."""
         assert self.manifest is not None
         names = [name for name in self.folder.entries(WORK) if name.endswith(".json")]
         receipts = [*self.manifest.receipts, *filter(None, storage.concurrently(self._read_receipt, names))]
         return {(each.group, each.step): each for each in receipts}
 
-    def finished_steps(self) -> dict[tuple[int, int], Receipt]:
+    def finished_steps(self) -> Steps:
         """The receipts whose parts are there at the right size, and were not found wrong by `verify`."""
         wrong = self.wrong_parts()
         return {

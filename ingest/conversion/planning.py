@@ -1,31 +1,22 @@
 """Deciding what a run will do: start a job, go on with one, add files to one, or refuse. Nothing here writes."""
 
-import contextlib
-import functools
-import posixpath
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
 
 from ingest import advice, storage
-from ingest.bad_row import BadRow
-from ingest.conversion import sampling
+from ingest.conversion import appending, sampling
 from ingest.conversion.groups import plan_groups
-from ingest.conversion.inputs import Input, is_plain
-from ingest.conversion.ledger import Ledger
-from ingest.conversion.manifest import VERSION, Group, Manifest, Receipt, encode_schema
+from ingest.conversion.inputs import Input
+from ingest.conversion.ledger import Ledger, Steps
+from ingest.conversion.lost_digits import warn_of_lost_digits
+from ingest.conversion.manifest import VERSION, Group, Manifest, encode_schema
 from ingest.conversion.options import OutputOptions
-from ingest.conversion.output import Output
-from ingest.decode.decoder import Decoder
-from ingest.decode.in_steps import decode_in_steps
+from ingest.conversion.output import OutputFolder
 from ingest.engine.protocol import EngineFactory
-from ingest.errors import DataError, IngestWarning, NotFoundError, SchemaError, UsageError, printable
-from ingest.formats.rows import Rows
-from ingest.progress import Progress, counted
+from ingest.errors import IngestWarning, UsageError, printable
 from ingest.schema.schema import some_names
 from ingest.sources.error_policy import ErrorPolicy
-from ingest.sources.scan import stored_bytes, sweep_files
 from ingest.storage.output_names import MANIFEST
 from ingest.writing.partitions import check_partition_keys
 
@@ -35,20 +26,12 @@ _PART_FILL = 0.95
 _WAY_OUT = (
     "Choose another folder, or pass " + advice.argument(overwrite=True) + ", which removes only what a conversion wrote"
 )
-_DECLARE_IT = (
-    "Readers drop a column that only later parts have. So declare it with "
-    + advice.feature_option(nullable=True)
-    + " in a "
-    + advice.argument("schema")
-    + ", and convert all files again with "
-    + advice.argument(overwrite=True)
-)
-
-Steps = dict[tuple[int, int], Receipt]
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The job that a run works on, and what earlier runs have done of it."""
+
     manifest: Manifest
     finished_steps: Steps
     """Those of earlier runs, by group and step."""
@@ -60,7 +43,7 @@ class Plan:
 
     @property
     def missing_files(self) -> tuple[str, ...]:
-        return tuple(each[0] for each, file in zip(self.manifest.files, self.files, strict=True) if file is None)
+        return self.manifest.absent_from(self.files)
 
 
 @dataclass(frozen=True)
@@ -68,7 +51,7 @@ class Planner:
     input: Input
     options: OutputOptions
     policy: ErrorPolicy
-    output: Output
+    output: OutputFolder
     engine: EngineFactory
     overwrite: bool
     append: bool
@@ -104,7 +87,7 @@ class Planner:
             parsed_schema=schema,
             options=self.options,
             transforms=input.transforms.description,
-            version=1 if is_plain(self.options, input.transforms) else VERSION,
+            version=VERSION if self.options != OutputOptions() or input.transforms.description else 1,
         )
         if (recipe := input.recipe(manifest, self.policy)).schema is None:
             job = self.engine().submit(sampling.made_schema, recipe, source.files, about=source.files[0].url)
@@ -112,7 +95,7 @@ class Planner:
             recipe = input.recipe(manifest, self.policy)
         check_partition_keys(self.options.partition_by, recipe.stored_schema)
         if source.is_inferred:
-            sampling.warn_of_lost_digits(self.engine(), source, schema)
+            warn_of_lost_digits(self.engine(), source, schema)
         groups, step_blocks = self._groups(manifest, source.files)
         manifest = replace(manifest, groups=groups, step_blocks=step_blocks)
         return Plan(manifest, {}, source.files, True, len(source.files))
@@ -156,7 +139,7 @@ class Planner:
         if earlier.has_schema(schema := input.schema(self.engine)):
             return ""
         if self.append and (added := schema.keys() - earlier.read_schema.keys()):
-            return f"it has another schema, without {some_names(sorted(added), 3)}. " + _DECLARE_IT
+            return f"it has another schema, without {some_names(sorted(added), 3)}. " + appending.DECLARE_IT
         return "it has another schema"
 
     def _other_policy(self, earlier: Manifest, steps: Steps) -> str:
@@ -175,15 +158,13 @@ class Planner:
                 "them. Remove them, or choose another folder"
             )
         if output.own_files and not self.overwrite:
-            way_out = "" if reason.endswith(_DECLARE_IT) else ". " + _WAY_OUT
+            way_out = "" if reason.endswith(appending.DECLARE_IT) else ". " + _WAY_OUT
             raise UsageError(f"{output.url} holds the output of another conversion: " + reason + way_out)
         if output.other_files and not self.overwrite:
             raise UsageError(f"{output.url} is not empty: it holds {some_names(output.other_files, 3)}. " + _WAY_OUT)
         if others := [name for name in output.other_files if name.endswith(self.options.suffix)]:
-            message = (
-                f"{output.url} keeps {some_names(others, 3)}, which readers of the folder will take for output too"
-            )
-            warnings.warn(message, IngestWarning, stacklevel=5)
+            message = f"{output.url} keeps {some_names(others, 3)}, which readers of the folder "
+            warnings.warn(message + "will take for output too", IngestWarning, stacklevel=5)
 
     def _warn_of_versionless_files(self) -> None:
         if file := next((each for each in self.input.source.files if not each.version), None):
@@ -195,8 +176,8 @@ class Planner:
     def _appended(self, earlier: Manifest, steps: Steps) -> Plan:
         if earlier.schema_is_inferred and not earlier.read_schema and earlier.files != self.input.files:
             return self._new()  # The first files had no rows, so the job has no columns to keep to.
-        if self._is_blocked_by_a_file(earlier, steps):
-            self._check_may_give_up(earlier)
+        if appending.is_blocked_by_a_file(self.input, earlier, steps):
+            appending.check_may_give_up(self.input, earlier, self.output.url, self.storage_options)
             if not (count := earlier.finished_groups):
                 return self._new()
             # The unfinished append starts over, so that a file which was repaired or removed no longer stops it.
@@ -205,99 +186,13 @@ class Planner:
             steps = {key: receipt for key, receipt in steps.items() if receipt.group < count}
         listed = {file.url: file for file in self.input.source.files}
         old = [listed.get(url) for url, _, _ in earlier.files]
-        for (url, *before), file in zip(earlier.files, old, strict=True):
-            if file is not None and [file.size, file.version] != before:
-                raise UsageError(
-                    f"{printable(url)} has changed since it was converted, and "
-                    + advice.argument(append=True)
-                    + " only "
-                    "adds files. Restore it, or convert all files again with " + advice.argument(overwrite=True)
-                )
-        self._check_sources_of_lost_parts(earlier, steps, old)
+        appending.check_unchanged(earlier, old)
+        appending.check_sources_of_lost_parts(earlier, steps, old, self.output.url)
         known = {each[0] for each in earlier.files}
         if not (new := [file for file in self.input.source.files if file.url not in known]):
             return Plan(earlier, steps, old, False, 0)
-        _check_not_moved(new, [each for each, file in zip(earlier.files, old, strict=True) if file is None])
+        appending.check_not_moved(new, [each for each, file in zip(earlier.files, old, strict=True) if file is None])
         if earlier.schema_is_inferred and not self.is_dry_run:
-            self._check_fit(earlier, new)
+            appending.check_fit(self.engine, self.input, self.input.recipe(earlier, self.policy), new, self.output.url)
         manifest = earlier.extended([[f.url, f.size, f.version] for f in new], self._groups(earlier, new)[0])
         return Plan(manifest, steps, old + new, False, len(new))
-
-    def _is_blocked_by_a_file(self, earlier: Manifest, steps: Steps) -> bool:
-        """Whether an unfinished run has yet to convert a file that has since changed or gone."""
-        ledger, listed = Ledger(earlier, steps), {tuple(each) for each in self.input.files}
-        return any(
-            tuple(earlier.files[number]) not in listed
-            for group in range(earlier.finished_groups, len(earlier.groups))
-            if not ledger.is_done(group) or not any(each.source_rows for each in ledger.steps[group])
-            for number in earlier.groups[group].file_numbers
-        )
-
-    def _check_may_give_up(self, earlier: Manifest) -> None:
-        """The files of an unfinished run may be dropped if they are gone, but not because today's source omits them."""
-        listed, first = {each[0] for each in self.input.files}, earlier.groups[earlier.finished_groups].first_file
-        omitted = [url for url, _, _ in earlier.files[first:] if url not in listed]
-        for url in omitted:
-            with contextlib.suppress(NotFoundError):
-                storage.list_files(url, self.storage_options)
-                raise UsageError(
-                    f"the last run in {self.output.url} did not finish, and this source lacks its file "
-                    f"{printable(url)}. Run it again with that file first"
-                )
-        if omitted:
-            message = f"The last run did not finish, and {counted(len(omitted), 'file')} of it can no longer be found, "
-            warnings.warn(
-                f"{message}such as {printable(omitted[0])}; their rows are left out", IngestWarning, stacklevel=6
-            )
-
-    def _check_sources_of_lost_parts(self, earlier: Manifest, steps: Steps, files: list[storage.File | None]) -> None:
-        for group in Ledger(earlier, steps).unfinished_groups():
-            for number in earlier.groups[group].file_numbers:
-                if files[number] is None:
-                    raise DataError(
-                        f"a part of {self.output.url} is missing or wrong, and this file, which is needed to make it "
-                        "again, is not in the source. Restore the part or the file",
-                        file=earlier.files[number][0],
-                    )
-
-    def _check_fit(self, earlier: Manifest, new: Sequence[storage.File]) -> None:
-        """New files that contradict an inferred schema are refused while the output is still whole."""
-        recipe = self.input.recipe(earlier, self.policy)
-        unknown, misfit = self.input.parquet_columns_left_out(recipe.decoder.schema), None
-        with Progress("Checking the new files", sum(file.size for file in new)) as progress:
-            fold = functools.partial(_first_misfit, recipe.decoder)
-            for scanned in () if unknown else sweep_files(self.engine(), recipe.reader, new, fold):
-                progress.advance(stored_bytes(recipe.reader, scanned.tallies))
-                if scanned.value is not None:
-                    misfit, unknown = scanned.value[0].with_lines_before(scanned.line_shift), scanned.value[1]
-                    break
-        if unknown:
-            reason = f"the parts in {self.output.url} do not have this column. " + _DECLARE_IT
-            raise SchemaError(reason, file=misfit.file if misfit else None, feature=min(unknown))
-        if misfit is not None:
-            found = f"it does not fit the schema that was inferred for {self.output.url}: "
-            found += misfit.reason.partition("; ")[0] + ". Convert all files again with "
-            raise replace(misfit, reason=found + advice.argument(overwrite=True)).as_error()
-
-
-def _first_misfit(
-    decoder: Decoder, found: tuple[BadRow, set[str]] | None, rows: Rows
-) -> tuple[BadRow, set[str]] | None:
-    """The first row that contradicts the schema, and the features near it that the schema lacks."""
-    for _, bad_rows in () if found else decode_in_steps(decoder, rows):
-        for bad_row in bad_rows.values():
-            if not bad_row.skippable:
-                return bad_row, decoder.left_out(rows) & {bad_row.feature}
-    return found
-
-
-def _check_not_moved(new: Sequence[storage.File], missing: Sequence[list[Any]]) -> None:
-    """Under another URL a file counts as new, and its rows would be there twice."""
-    gone = {(posixpath.basename(url), size, version): url for url, size, version in missing if size and version}
-    for file in new:
-        url = gone.get((posixpath.basename(file.url), file.size, file.version), "")
-        if url.endswith(f"/{file.name}"):
-            raise UsageError(
-                f"{printable(file.url)} seems to be {printable(url)}, which is already converted, under another URL. "
-                "Its rows would be there twice, so leave it out of the source"
-            )

@@ -14,6 +14,7 @@ from ingest.conversion.manifest import Group, Place
 from ingest.conversion.options import OutputOptions
 from ingest.decode.decoder import Decoder, seeds_by_place
 from ingest.decode.in_steps import rows_in_steps
+from ingest.elements.arrays import Numbers
 from ingest.elements.loose import settled_batch
 from ingest.elements.uniform import with_schema
 from ingest.engine.protocol import KeptOnWorker
@@ -22,7 +23,7 @@ from ingest.formats.rows import Head, Rows
 from ingest.plan.positions import ENDLESS
 from ingest.sources.error_policy import ErrorPolicy
 from ingest.sources.extents import Extent, ExtentReader, Tally
-from ingest.transforms.steps import Numbers, Step
+from ingest.transforms.steps import Step
 from ingest.writing.partitions import by_partition
 from ingest.writing.spark import for_spark, spark_schema
 

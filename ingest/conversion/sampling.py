@@ -1,27 +1,21 @@
 """Trying a job on a few of its rows, to learn the columns that its functions make and the size of its output."""
 
-import decimal
 import itertools
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
-from ingest import advice, storage
+from ingest import storage
 from ingest.bad_row import BadRow
 from ingest.conversion.recipe import Reading, Recipe
-from ingest.decode.decoder import Decoder
 from ingest.elements.arrays import Form
 from ingest.elements.uniform import common_schema, sampled_schema
 from ingest.engine.protocol import Engine
-from ingest.errors import IngestWarning, UsageError
-from ingest.formats.csv.format import CsvFormat
+from ingest.errors import UsageError
 from ingest.formats.rows import Rows
 from ingest.inspection.sample import estimate_rows, take_sample
-from ingest.schema.features import Fixed
-from ingest.schema.schema import Schema, some_names
 from ingest.sources.extents import Extent, each_piece
 from ingest.sources.files import FileSource
 from ingest.sources.parquet.source import ParquetSource
@@ -29,8 +23,6 @@ from ingest.sources.records import RecordSource
 
 _READ_WHOLE_UP_TO = 3 << 20
 _MAX_PIECES = 2
-_SAFE_DIGITS = 15
-_MAX_CELLS_CHECKED = 1000
 
 
 @dataclass(frozen=True)
@@ -82,37 +74,6 @@ def made_schema(recipe: Recipe, files: Sequence[storage.File]) -> pa.Schema:
     made, read = common_schema(found), recipe.decoder.schema.to_arrow()
     fields = [read.field(each.name) if _is_untyped(each.type) and each.name in read.names else each for each in made]
     return pa.schema(fields, made.metadata)
-
-
-def warn_of_lost_digits(engine: Engine, source: FileSource, schema: Schema) -> None:
-    """CSV decimals are inferred as float64. That suits training, but a conversion's source may then be deleted."""
-    import pyarrow.compute as pc
-
-    as_text = {name: Fixed("string", nullable=True) for name, each in schema.items() if each.arrow_type == pa.float64()}
-    if not as_text or not isinstance(source, RecordSource) or not isinstance(source.format, CsvFormat):
-        return
-    rows = source.reader.rows([part.piece for part in take_sample(engine, source)])
-    batch, _ = Decoder(source.format, Schema(as_text), False)(rows)
-    mark, examples = source.format.notation.decimal or ".", {}
-    for name, column in zip(batch.schema.names, batch.columns, strict=True):
-        long_cells = column.filter(pc.greater(pc.binary_length(column), _SAFE_DIGITS))[:_MAX_CELLS_CHECKED]
-        if cell := next((each for each in long_cells.to_pylist() if _loses_digits(each, mark)), None):
-            examples[name] = cell
-    if examples:
-        message = f"{some_names(examples, 3)} will be stored as float64, which cannot hold all the digits of "
-        message += f'{next(iter(examples.values()))!r:.60}. To keep them, pass "string" or a decimal type in '
-        warnings.warn(message + advice.argument("schema"), IngestWarning, stacklevel=4)
-
-
-def _loses_digits(cell: str, mark: str) -> bool:
-    """A float that was printed with many digits loses nothing: printed with as many again, it gives the same text."""
-    try:
-        exact = decimal.Decimal("".join(c for c in cell if c.isalnum() or c in f"+-{mark}").replace(mark, "."))
-    except decimal.InvalidOperation:
-        return False
-    digits = len("".join(map(str, exact.as_tuple().digits)).rstrip("0"))
-    printed = repr(float(exact)), f"{float(exact):.{max(digits - 1, 0)}e}"
-    return exact.is_finite() and exact not in map(decimal.Decimal, printed)
 
 
 def _sample(engine: Engine, source: FileSource) -> tuple[list[Rows], int]:

@@ -10,7 +10,7 @@ from ingest import storage
 from ingest.abandonment import abandoned_when
 from ingest.conversion.ledger import Ledger
 from ingest.conversion.manifest import Place, Receipt
-from ingest.conversion.output import Output
+from ingest.conversion.output import OutputFolder
 from ingest.conversion.recipe import Reading, Recipe, end_place, extents_from
 from ingest.conversion.task import Written, write_part
 from ingest.engine.future import Future as Job
@@ -36,7 +36,7 @@ class Schedule:
     recipe: Recipe
     files: Sequence[storage.File | None]
     ledger: Ledger
-    output: Output
+    output: OutputFolder
     recorder: Recorder
     progress: Progress
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ingest.conversion.function_digest import function_digest
+from ingest.elements.arrays import Numbers
 from ingest.errors import UsageError
 from ingest.nodes.expand import FlatMapped
 from ingest.nodes.selection import EVERYTHING
@@ -22,7 +23,7 @@ from ingest.sources.source import Names
 from ingest.streams.stream import Stream
 from ingest.transforms.conditions import Condition
 from ingest.transforms.expansions import flat_mapped
-from ingest.transforms.steps import FilterExpression, Map, Numbers, Outcome, Select, Step
+from ingest.transforms.steps import FilterExpression, Map, Outcome, Select, Step
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from ingest.conversion.inputs import Input
 from ingest.conversion.ledger import Ledger
 from ingest.conversion.manifest import Manifest
 from ingest.conversion.opening import open_input
-from ingest.conversion.output import Output, part_names
+from ingest.conversion.output import OutputFolder, part_names
 from ingest.conversion.transforms import Transforms
 from ingest.engine.pipeline import Submitted, in_order
 from ingest.engine.protocol import Engine
@@ -67,9 +67,9 @@ class Verdict:
         return self.ok
 
     def __str__(self) -> str:
-        return "\n".join([*(printable(str(fault)) for fault in self.faults), *self.conclusion()])
+        return "\n".join([*(printable(str(fault)) for fault in self.faults), *self._conclusion()])
 
-    def conclusion(self) -> list[str]:
+    def _conclusion(self) -> list[str]:
         """The lines that follow the faults in `str()`."""
         amount = f"{counted(self.rows, 'row')} of {counted(self.files, 'file')}"
         dest = f"{counted(self.parts, 'part')} in {printable(self.dest)}"
@@ -129,7 +129,7 @@ def verify(
         >>> ingest.verify("parquet/", "data/train-*").ok
         True
     """
-    output = Output(storage.Folder.at(dest, storage_options))
+    output = OutputFolder(storage.Folder.at(dest, storage_options))
     if not output.has_manifest:
         raise UsageError(f"{output.url} has no {MANIFEST}, so it is not the output of a conversion")
     if (manifest := output.manifest) is None:
@@ -158,7 +158,7 @@ def _reading_like(manifest: Manifest, given: dict[str, Any]) -> dict[str, Any]:
 
 
 class _Verifier:
-    def __init__(self, output: Output, manifest: Manifest, input: Input) -> None:
+    def __init__(self, output: OutputFolder, manifest: Manifest, input: Input) -> None:
         self._output, self._manifest, self._input = output, manifest, input
         self._ledger = Ledger(manifest, output.receipts())
         self._stored = output.folder.files(storage.is_data)
@@ -184,9 +184,7 @@ class _Verifier:
             rows=total.rows,
             rows_skipped=total.skipped,
             faults=tuple(self._faults),
-            files_not_compared=tuple(
-                each[0] for each, f in zip(self._manifest.files, self._files, strict=True) if not f
-            ),
+            files_not_compared=self._manifest.absent_from(self._files),
             left_out=tuple(sorted(total.left_out | self._input.parquet_columns_left_out(self._manifest.read_schema))),
             can_be_mended=bool(wrong and is_noted) or lost,
         )

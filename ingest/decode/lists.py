@@ -10,6 +10,7 @@ from ingest.decode.values import ColumnDecoder, Reasons, Seeds
 from ingest.schema.arrays import list_array, shaped_array
 from ingest.schema.dtypes import shaped
 from ingest.schema.features import Ragged, Steps
+from ingest.schema.lists import validity_of
 
 
 def decode_ragged(
@@ -21,7 +22,7 @@ def decode_ragged(
         items, offsets, reasons = _cut_into_items(items, offsets, feature.shape)
     elif decode_item is not None:
         items, reasons = _decode_items(decode_item, items, offsets, seeds)
-    return list_array(items, offsets, _validity(column) if feature.default is None else None), reasons
+    return list_array(items, offsets, validity_of(column) if feature.default is None else None), reasons
 
 
 def decode_steps(
@@ -32,7 +33,7 @@ def decode_steps(
     if feature.required and column.null_count:
         reason = "the feature list is absent; for null, pass allow_missing=True, or Steps without required=True"
         reasons |= dict.fromkeys(np.flatnonzero(column.is_null()).tolist(), reason)
-    return list_array(items, offsets, _validity(column)), reasons
+    return list_array(items, offsets, validity_of(column)), reasons
 
 
 def _items_and_offsets(column: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:
@@ -41,12 +42,6 @@ def _items_and_offsets(column: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:
     if column.null_count:
         offsets = np.append(0, np.cumsum(np.diff(offsets) * column.is_valid().to_numpy(zero_copy_only=False)))
     return column.flatten(), offsets - offsets[0]
-
-
-def _validity(column: pa.Array) -> pa.Buffer | None:
-    if not column.null_count:
-        return None
-    return pa.py_buffer(np.packbits(column.is_valid().to_numpy(zero_copy_only=False), bitorder="little"))
 
 
 def _cut_into_items(

@@ -11,6 +11,7 @@ from ingest.schema.arrays import list_array, shaped_array
 from ingest.schema.dtypes import shaped
 from ingest.schema.variable import is_variable_tensor, values_and_rank, variable_array, variable_tensor
 
+Numbers = NDArray[np.int64]
 Present = NDArray[np.bool_] | None
 """A mask of the rows that are not null, or None if no row is null."""
 

@@ -5,6 +5,8 @@ import bisect
 import numpy as np
 import pyarrow as pa
 
+from ingest.schema.lists import unwrapped
+
 
 def first_difference(expected: pa.Array, found: pa.Array) -> int | None:
     """The first row in which two columns of one length differ. NaN equals NaN, and 0.0 does not equal -0.0."""
@@ -45,11 +47,8 @@ def _same(one: pa.Array, other: pa.Array) -> bool:
 
 
 def _plain(column: pa.Array) -> pa.Array:
-    if isinstance(column, pa.ExtensionArray):
-        return _plain(column.storage)
-    if pa.types.is_map(column.type):
-        return column.view(pa.list_(column.type.field(0)))
-    return _plain(column.dictionary_decode()) if pa.types.is_dictionary(column.type) else column
+    column = unwrapped(column)
+    return column.view(pa.list_(column.type.field(0))) if pa.types.is_map(column.type) else column
 
 
 def _family(kind: pa.DataType) -> object:
@@ -58,4 +57,4 @@ def _family(kind: pa.DataType) -> object:
         return "timestamp", kind.tz is None
     if pa.types.is_time(kind) or pa.types.is_date(kind):
         return "time" if pa.types.is_time(kind) else "date"
-    return str(kind).removeprefix("large_").removesuffix("_view")
+    return str(kind).removeprefix("large_")

@@ -9,9 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ingest.arguments import whole_number
-from ingest.elements.arrays import is_number
+from ingest.elements.arrays import Numbers, is_number
 from ingest.elements.promotion import naming, type_name
-from ingest.elements.tokens import Numbers, Tokens, gathered, list_form
+from ingest.elements.tokens import Tokens, gathered, list_form
 from ingest.errors import DataError, SchemaError, UsageError
 from ingest.native import packing as kernel
 from ingest.schema.arrays import number_array, shaped_array

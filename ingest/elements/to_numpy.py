@@ -14,6 +14,7 @@ from ingest.elements.nesting import Nesting
 from ingest.elements.promotion import naming
 from ingest.elements.to_arrow import ONE_ROW
 from ingest.native import arrow as kernel
+from ingest.schema.views import taken
 
 
 def array_of(column: pa.Array) -> NDArray[Any]:
@@ -51,9 +52,10 @@ def row_values(column: pa.Array) -> list[Any]:
             for number, value in zip(numbers.tolist(), row_values(rows), strict=True):
                 values[number] = value
         return values
-    array = array_of(column.drop_null() if column.null_count else column)
+    present = present_rows(column)
+    array = array_of(column if present is None else taken(column, np.flatnonzero(present)))
     rows = list(map(unmasked_if_whole, array) if isinstance(array, np.ma.MaskedArray) else array)
-    if (present := present_rows(column)) is None:
+    if present is None:
         return rows
     remaining = iter(rows)
     return [next(remaining) if is_present else None for is_present in present.tolist()]

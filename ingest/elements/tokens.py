@@ -5,16 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from ingest.elements.arrays import Arrays, Form, present_rows
+from ingest.elements.arrays import Arrays, Form, Numbers, present_rows
 from ingest.elements.loose import check_same_columns, empty_arrays_as_nulls, settled
 from ingest.elements.promotion import common_type, conformed, naming, type_name
 from ingest.errors import SchemaError
 from ingest.native import packing as kernel
 from ingest.schema.arrays import number_array
-
-Numbers = NDArray[np.int64]
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ import PIL.Image
 import pyarrow as pa
 
 from ingest.advice import message_of
+from ingest.elements.arrays import is_number
 from ingest.errors import DataError, printable
-from ingest.inspection.pixels import NoImage, as_image, from_numbers, is_number
+from ingest.inspection.pixels import NoImage, as_image, from_numbers
 from ingest.inspection.values import brief, is_list
 from ingest.limits import Limits
 from ingest.schema.dtypes import is_text

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ingest.decode.columns import column_decoder
+from ingest.elements.arrays import is_number
 from ingest.inspection.blobs import recognise
 from ingest.inspection.values import is_list, shape_text
 from ingest.limits import Limits
@@ -43,10 +44,6 @@ def as_image(value: pa.Scalar, shape: tuple[int, ...] | None, dtype: str | None,
     if is_bytes_or_text(kind):
         return _from_bytes(value.as_buffer().to_pybytes(), shape, dtype, limits)
     raise NoImage("it is empty" if is_list(kind) else f"it holds one {kind}")
-
-
-def is_number(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
 
 
 def from_numbers(numbers: NDArray[Any], shape: tuple[int, ...] | None) -> PIL.Image.Image:

@@ -72,6 +72,7 @@ class StreamCheckpoint(_lightning.Callback):
         self._release()
 
     def _take_charge(self, trainer: Any) -> None:
+        """From now on, a training stream's position moves only when this callback confirms a batch."""
         streams = _streams(trainer)
         for position in self._passes.keys() - {stream._position for _, stream in streams}:
             position.ahead = 0
@@ -104,9 +105,8 @@ def _join(trainer: Any) -> None:
     trainer.callbacks = [callback, *(each for each in trainer.callbacks if each is not callback)]
     for loader, _ in _streams(trainer):
         if getattr(loader, "batch_size", None) and not loader.num_workers:
-            iter(
-                loader
-            )  # The stream may refuse this loader. Any later, Lightning would hide that behind its own error.
+            # The stream may refuse this loader. Any later, Lightning would hide that behind its own error.
+            iter(loader)
     callback._take_charge(trainer)
 
 
@@ -127,6 +127,7 @@ def _end_epoch(trainer: Any) -> None:
 
 
 def _resume(trainer: Any) -> None:
+    """Make Lightning's counts of epochs and batches agree with where the streams stand after a checkpoint."""
     loop, streams = trainer.fit_loop, _streams(trainer)
     progress = loop.epoch_loop.batch_progress
     if loop._combined_loader_states_to_load:
@@ -152,6 +153,7 @@ def _resume(trainer: Any) -> None:
 
 
 def _load_states_left_over(trainer: Any) -> None:
+    """Lightning has read the loaders' states from the checkpoint, and would never hand them over."""
     loop = trainer.fit_loop
     if loop.restarting:
         loop._load_combined_loader_states()

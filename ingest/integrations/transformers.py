@@ -66,9 +66,9 @@ class Trainer(transformers.Trainer):
         return _EvaluationLoader(*self._prepared(test_dataset), self.accelerator)
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
-        return (
-            dataloader if isinstance(dataloader, _Loader) else super().get_resumed_dataloader(dataloader, num_batches)
-        )
+        if isinstance(dataloader, _Loader):
+            return dataloader  # The stream goes on from its state, so no batch is skipped.
+        return super().get_resumed_dataloader(dataloader, num_batches)
 
     def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
         # A checkpoint on SIGTERM may be saved when these batches have been fetched, but not yet trained on.
@@ -212,9 +212,8 @@ class _EvaluationLoader(_Loader, DataLoaderStateMixin):
         try:
             # Each evaluation reads the same epoch, and leaves the position of a stream that is also trained on.
             stream = self.stream
-            batches = map(
-                _without_padding, map(_checked, stream._pass_of_its_own(0, None, stream._output, stream._recorder))
-            )
+            first_epoch = stream._pass_of_its_own(0, None, stream._output, stream._recorder)
+            batches = (_without_padding(_checked(batch)) for batch in first_epoch)
             following = next(batches, None)
             batch, counts = None, self._counts_of(following)
             while any(counts):

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ingest.elements.arrays import Numbers
 from ingest.elements.packs import Packing
-from ingest.elements.tokens import Numbers, Tokens
+from ingest.elements.tokens import Tokens
 from ingest.nodes.fetch import not_found, source_still_needed
 from ingest.nodes.uneven import Input, holding
 from ingest.nodes.uneven_pack import UnevenPack

@@ -9,6 +9,7 @@ import pyarrow as pa
 from ingest.errors import StateError
 from ingest.plan.places import Place
 from ingest.runtime.chunk import concatenated
+from ingest.schema.views import taken
 
 Fetched = list[pa.RecordBatch]
 """Elements in order: one record batch for each after `batch`, and before it a single one with all the rows."""
@@ -31,7 +32,7 @@ def source_still_needed(what: str) -> StateError:
 def picked(fetched: Fetched, numbers: Iterable[int], batched: bool) -> Fetched:
     if batched:
         return [fetched[number] for number in numbers]
-    return [concatenated([rows for rows in fetched if rows.num_rows]).take(np.fromiter(numbers, np.int64))]
+    return [taken(concatenated([rows for rows in fetched if rows.num_rows]), np.fromiter(numbers, np.int64))]
 
 
 def fetch_by_head(places: Sequence[Place], fetch: Callable[[Any, list[Place]], Fetched], batched: bool) -> Fetched:

@@ -17,6 +17,7 @@ from ingest.plan.places import Place
 from ingest.plan.positions import ENDLESS
 from ingest.plan.state import Cursor
 from ingest.runtime.chunk import After, Chunk, PlaceOf, concatenated
+from ingest.schema.views import taken
 
 _Row = tuple[PlaceOf | None, int, int]
 """A row that waits: its chunk's `place`, its slot in that chunk, and how many rows came before it."""
@@ -83,9 +84,9 @@ class Groups:
             self._rows_seen += 1
             group.missing -= 1
             if not group.missing:
-                yield self._close(key, [rows.take(picked.pop(key))], chunk.after, slot + 1)
+                yield self._close(key, [taken(rows, picked.pop(key))], chunk.after, slot + 1)
         for key, slots in picked.items():
-            self._open[key].parts.append(rows.take(slots))
+            self._open[key].parts.append(taken(rows, slots))
 
     def _close(self, key: Any, last: list[pa.RecordBatch], after: After, slots: int) -> FullGroup:
         group = self._open.pop(key)

@@ -13,6 +13,7 @@ from ingest.plan.places import Place
 from ingest.plan.state import Cursor
 from ingest.runtime.chunk import Chunk, concatenated
 from ingest.runtime.tasks import TASK_BYTES
+from ingest.schema.views import taken
 
 
 class Trail:
@@ -98,7 +99,7 @@ def interleaved(pullers: Sequence[Puller], sources: NDArray[np.int64]) -> tuple[
     if not slots:
         return Chunk.nothing(), trails
     order = np.argsort(kept, kind="stable")[: np.count_nonzero(kept < slots)]
-    rows = concatenated([batch for batch in batches if batch.num_rows] or batches[:1]).take(pa.array(order))
+    rows = taken(concatenated([batch for batch in batches if batch.num_rows] or batches[:1]), pa.array(order))
     return Chunk(rows, 0, len(order), slots, None if len(order) == slots else kept[order]), trails
 
 

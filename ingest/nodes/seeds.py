@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from ingest.elements.arrays import Numbers
 from ingest.nodes.node import Node
 from ingest.plan.hashing import derive, epoch_key
 from ingest.plan.places import seed_of
 from ingest.plan.state import Cursor
 from ingest.runtime.chunk import Chunk
 from ingest.runtime.request import Epoch
-from ingest.transforms.steps import Numbers
 
 
 def function_key(node: Node, epoch: Epoch, rank: int) -> int:

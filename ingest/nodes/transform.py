@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ingest.elements.arrays import Numbers
 from ingest.engine.pipeline import Submitted, in_order
 from ingest.engine.protocol import Engine
 from ingest.nodes.endless import guarded
@@ -29,7 +30,7 @@ from ingest.runtime.run import Run
 from ingest.runtime.timing import waiting
 from ingest.schema.schema import Schema
 from ingest.transforms.functions import Failure
-from ingest.transforms.steps import Numbers, Outcome, Step, run_steps
+from ingest.transforms.steps import Outcome, Step, run_steps
 
 _WHOLE_CHUNK_ROWS = 256
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ingest.elements.arrays import Numbers
 from ingest.elements.packs import Packing, Packs
-from ingest.elements.tokens import Numbers, Tokens
+from ingest.elements.tokens import Tokens
 from ingest.nodes.counted_pack import in_pieces, packed_schema, packs_per_chunk
 from ingest.nodes.node import Traits
 from ingest.nodes.uneven import Input, Uneven, holding

@@ -17,6 +17,7 @@ from ingest.runtime.chunk import Chunk, concatenated
 from ingest.runtime.request import Epoch
 from ingest.runtime.run import Run
 from ingest.schema.schema import Schema
+from ingest.schema.views import taken
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Windowed(Replayed):
 
     def _window(self, rows: pa.RecordBatch, start: int, stop: int) -> pa.RecordBatch:
         # A copy, since windows overlap and the caller may write to one.
-        return rows.take(pa.arange(start, stop, self.stride))
+        return taken(rows, pa.arange(start, stop, self.stride))
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from ingest.plan.state import Cursor
 from ingest.runtime.chunk import After, Chunk, concatenated
 from ingest.runtime.request import Epoch, Request
 from ingest.runtime.run import Run
+from ingest.schema.views import taken
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ def _after(trails: list[Trail]) -> After:
 
 def _rows_at(pulled: Pulled, slots: np.ndarray) -> pa.RecordBatch:
     rows = concatenated([chunk.rows for chunk in pulled.chunks if chunk.size])
-    return rows if len(rows) == len(slots) else rows.take(pulled.kept.searchsorted(slots))
+    return rows if len(rows) == len(slots) else taken(rows, pulled.kept.searchsorted(slots))
 
 
 def _side_by_side(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:

@@ -7,10 +7,11 @@ import pyarrow as pa
 
 from ingest.elements.to_numpy import array_of, batch_values
 from ingest.errors import SchemaError
+from ingest.schema.nested import is_list
 
 
 def list_columns(schema: pa.Schema) -> list[int]:
-    return [n for n, kind in enumerate(schema.types) if pa.types.is_list(kind) or pa.types.is_large_list(kind)]
+    return [n for n, kind in enumerate(schema.types) if is_list(kind)]
 
 
 def values_and_offsets(rows: pa.RecordBatch, lists: list[int]) -> list[Any]:

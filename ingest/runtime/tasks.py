@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from ingest.bad_row import BadRow
@@ -16,6 +15,7 @@ from ingest.runtime.chunk import MOST_BATCHES_SHARING_MEMORY, Chunk
 from ingest.runtime.estimate import SizeEstimate
 from ingest.runtime.request import Request
 from ingest.runtime.windows import Window
+from ingest.schema.views import taken
 from ingest.sources.source import RowDecoder
 from ingest.transforms.functions import Failure
 from ingest.transforms.steps import Outcome, Step, run_steps
@@ -181,6 +181,6 @@ def decode(
         slots = int(np.searchsorted(task.delivered, slots))
         bad_rows = {int(slot_of[slot]): each for slot, each in bad_rows.items() if slot_of[slot] >= 0}
         kept = slot_of if kept is None else slot_of[kept]
-        rows, kept = rows.filter(pa.array(kept >= 0)), kept[kept >= 0]
+        rows, kept = taken(rows, np.flatnonzero(kept >= 0)), kept[kept >= 0]
     chunk = Chunk(rows, 0, rows.num_rows, slots, None if rows.num_rows == slots else kept)
     return Decoded(chunk, {slot: each for slot, each in bad_rows.items() if slot < slots}, failure, seconds)

@@ -13,6 +13,7 @@ from ingest.engine.protocol import EngineFactory
 from ingest.errors import SchemaError
 from ingest.plan.blocks import Blocks
 from ingest.schema.schema import Schema
+from ingest.schema.views import without_views
 from ingest.sources.source import Load, Loader, Names, Seeds, Source
 
 
@@ -24,6 +25,9 @@ class MemorySource(Source, Loader):
     columns, default_bytes, piece_bytes = 1, 0, 2**62
 
     def __init__(self, rows: pa.RecordBatch) -> None:
+        # Views are replaced once, since every task would otherwise convert all the rows to pick a few.
+        if (kinds := list(map(without_views, rows.schema.types))) != rows.schema.types:
+            rows = rows.cast(pa.schema(map(pa.Field.with_type, rows.schema, kinds), rows.schema.metadata))
         self._rows, self._size = rows, rows.nbytes
         self._blocks = Blocks(
             np.array([0, 1]), np.array([len(rows)]), np.array([max(self._size, 1)]), np.array([False])

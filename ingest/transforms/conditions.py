@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ingest.elements.loose import settled_batch
 from ingest.errors import SchemaError, UsageError, printable
 from ingest.schema.schema import some_names
+from ingest.schema.views import taken
 
 _LONGEST_SHOWN = 200
 
@@ -92,5 +93,5 @@ def all_hold(conditions: Sequence[Condition], rows: pa.RecordBatch) -> NDArray[n
     """Each condition sees only the rows that passed those before it, as in a chain of filters."""
     passed = conditions[0].holds(rows)
     for condition in conditions[1:]:
-        passed[passed] = condition.holds(rows.filter(pa.array(passed)))
+        passed[passed] = condition.holds(taken(rows, np.flatnonzero(passed)))
     return passed

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ingest.abandonment import is_abandoned
-from ingest.elements.arrays import Arrays, Form
+from ingest.elements.arrays import Arrays, Form, Numbers
 from ingest.elements.loose import empty_arrays_as_nulls, settled
 from ingest.elements.promotion import naming
 from ingest.elements.time_zones import with_time_zones
@@ -19,7 +19,6 @@ from ingest.engine.future import closed_error
 from ingest.errors import SchemaError, UsageError
 from ingest.plan.hashing import derive
 from ingest.transforms.functions import Failure, Function
-from ingest.transforms.steps import Numbers
 
 
 @dataclass(frozen=True)

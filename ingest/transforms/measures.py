@@ -8,9 +8,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ingest.elements.arrays import Numbers
 from ingest.elements.tokens import Tokens
+from ingest.schema.views import taken
 from ingest.transforms.conditions import Condition, all_hold
-from ingest.transforms.steps import Numbers, Outcome, Step
+from ingest.transforms.steps import Outcome, Step
 
 
 @dataclass(frozen=True)
@@ -61,5 +63,7 @@ class TokensAndRows(Measure):
     def of(self, rows: pa.RecordBatch) -> list[NDArray[Any]]:
         passed = all_hold(self.conditions, rows) if self.conditions else np.ones(rows.num_rows, bool)
         rows, tokens = rows.select(self.names or rows.schema.names), np.zeros(rows.num_rows, np.int64)
-        tokens[passed] = Tokens.of(rows if passed.all() else rows.filter(pa.array(passed)), must_agree=True).sizes[:, 0]
+        tokens[passed] = Tokens.of(
+            rows if passed.all() else taken(rows, np.flatnonzero(passed)), must_agree=True
+        ).sizes[:, 0]
         return [tokens, tokens > 0]

@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ingest.abandonment import is_abandoned
+from ingest.elements.arrays import Numbers
 from ingest.elements.nesting import Nesting, as_element
 from ingest.elements.time_zones import with_time_zones
 from ingest.elements.to_arrow import RowBuilder, batch_of_columns, batch_of_element
@@ -19,10 +20,9 @@ from ingest.engine.future import closed_error
 from ingest.errors import SchemaError
 from ingest.plan.hashing import derive
 from ingest.schema.schema import Schema, selected, some_names
+from ingest.schema.views import taken
 from ingest.transforms.conditions import Condition
 from ingest.transforms.functions import Failure, Function
-
-Numbers = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ class Filter(Map):
         except Exception as error:
             failure = Failure(error)
         kept = np.flatnonzero(verdicts)
-        return Outcome(rows if len(kept) == rows.num_rows else rows.take(kept), kept, failure, len(verdicts))
+        return Outcome(rows if len(kept) == rows.num_rows else taken(rows, kept), kept, failure, len(verdicts))
 
     def on_batch(self, rows: pa.RecordBatch, key: int) -> pa.RecordBatch | None:
         return rows if self.function.holds(batch_element(rows), key) else None
@@ -189,11 +189,11 @@ class MaskFilter(Step):
             kept = np.flatnonzero(self.mask(rows, derive(key, int(positions[0]))) if rows.num_rows else [])
         except Exception as error:
             return Outcome(rows[:0], np.arange(0), Failure(error))
-        return Outcome(rows if len(kept) == rows.num_rows else rows.take(kept), kept)
+        return Outcome(rows if len(kept) == rows.num_rows else taken(rows, kept), kept)
 
     def on_batch(self, rows: pa.RecordBatch, key: int) -> pa.RecordBatch | None:
         kept = np.flatnonzero(self.mask(rows, key))
-        return rows.take(kept) if len(kept) else None
+        return taken(rows, kept) if len(kept) else None
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,9 @@ from ingest import advice
 from ingest.errors import SchemaError, reason_of
 from ingest.schema.arrow import is_steps
 from ingest.schema.dtypes import is_bytes_or_text
+from ingest.schema.lists import nulls_of, unwrapped
+from ingest.schema.nested import is_list
+from ingest.schema.views import taken
 from ingest.writing import wire
 
 _FIELD_1, _FIELD_2, _FIELD_3 = b"\x0a", b"\x12", b"\x1a"
@@ -109,7 +112,7 @@ def _row_by_row(columns: pa.RecordBatch, kind: pa.DataType) -> pa.Array:
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         with contextlib.suppress(pa.ArrowTypeError):  # This way is faster, but takes no nulls.
             return pa.array(columns.to_tensor().to_numpy().ravel())
-    return pa.concat_arrays(columns.columns).take(np.arange(width * rows).reshape(width, rows).T.ravel())
+    return taken(pa.concat_arrays(columns.columns), np.arange(width * rows).reshape(width, rows).T.ravel())
 
 
 def _leaves(fields: list[pa.Field], columns: list[pa.Array], prefix: str) -> Iterator[tuple[str, pa.Array, bool]]:
@@ -118,7 +121,7 @@ def _leaves(fields: list[pa.Field], columns: list[pa.Array], prefix: str) -> Ite
         column = _plain(column)
         if pa.types.is_struct(column.type):
             yield from _leaves(list(column.type), column.flatten(), f"{prefix}{field.name}/")
-        elif _is_list(column.type):
+        elif is_list(column.type):
             item = getattr(column.type.value_type, "storage_type", column.type.value_type)
             yield prefix + field.name, column, is_steps(field) or pa.types.is_nested(item)
         else:
@@ -126,24 +129,14 @@ def _leaves(fields: list[pa.Field], columns: list[pa.Array], prefix: str) -> Ite
 
 
 def _plain(column: pa.Array) -> pa.Array:
-    """The column without its extension type or dictionary encoding."""
-    if (
-        isinstance(column.type, pa.FixedShapeTensorType)
-        and (order := column.type.permutation)
-        and order != sorted(order)
-    ):
+    order = column.type.permutation if isinstance(column.type, pa.FixedShapeTensorType) else None
+    if order and order != sorted(order):
         raise SchemaError("a tensor with permuted dimensions cannot be written; make it row-major")
-    if isinstance(column, pa.ExtensionArray):
-        return _plain(column.storage)
-    return _plain(column.dictionary_decode()) if pa.types.is_dictionary(column.type) else column
-
-
-def _is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind)
+    return unwrapped(column)
 
 
 def _nulls(column: pa.Array) -> NDArray[np.bool_] | None:
-    return column.is_null().to_numpy(zero_copy_only=False) if column.null_count else None
+    return nulls_of(column) if column.null_count else None
 
 
 def _items(column: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:
@@ -162,7 +155,7 @@ def _steps(column: pa.Array, round_floats: bool) -> pa.Array:
 
 def _feature(column: pa.Array, round_floats: bool) -> tuple[pa.Array, tuple[bytes, ...]]:
     """Each row's encoded values, and the tags of the nested fields that make a Feature of them, innermost first."""
-    if _is_list(column.type) or pa.types.is_fixed_size_list(column.type):
+    if is_list(column.type) or pa.types.is_fixed_size_list(column.type):
         values, bounds = _items(column)
     else:
         values, nulls = column.drop_null(), _nulls(column)
@@ -178,7 +171,7 @@ def _feature(column: pa.Array, round_floats: bool) -> tuple[pa.Array, tuple[byte
         return wire.grouped(wire.fixed_width(_floats(values, round_floats)), bounds), (_FIELD_1, _FIELD_2)
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or (pa.types.is_temporal(kind) and kind.bit_width <= 64):
         return wire.grouped(wire.varints(_ints(values)), bounds), (_FIELD_1, _FIELD_3)
-    if is_bytes_or_text(kind) or pa.types.is_fixed_size_binary(kind) or kind in (pa.binary_view(), pa.string_view()):
+    if is_bytes_or_text(kind) or pa.types.is_fixed_size_binary(kind):
         return wire.grouped(wire.joined(wire.field([values.cast(wire.BYTES)], _FIELD_1)), bounds), (_FIELD_1,)
     raise SchemaError(
         f"an Example holds ints, floats and bytes, in lists at most two deep, and not {kind}; "

@@ -27,21 +27,13 @@ def write_parquet(
     batches: Iterable[pa.RecordBatch],
     uri: str | os.PathLike[str],
     *,
-    schema: pa.Schema | None = None,
-    shards: int | None = None,
-    compression: str | None = "zstd",
-    overwrite: bool = False,
-    storage_options: storage.Options | None = None,
+    schema: pa.Schema,
+    shards: int | None,
+    compression: str | None,
+    overwrite: bool,
+    storage_options: storage.Options | None,
 ) -> list[str]:
-    """Write the rows as Parquet. Gives the files' URLs, in order.
-
-    Args:
-        uri: A folder, a file such as `train.parquet`, or a shard set such as `train@8.parquet`.
-        schema: By default, that of the first batch.
-        shards: Cut the rows, in order, into this many equal files. By default a folder gets parts of about 256 MiB.
-        compression: "zstd", "snappy", "gzip", "lz4", "brotli" or None.
-        overwrite: Replace what an earlier write left at `uri`.
-    """
+    """`Stream.to_parquet`, for batches that all have `schema`."""
     compression = checked_compression(compression)
     target = Target.at(uri, r"\.(?:parquet|parq|pq)", shards, storage_options)
     open_file = functools.partial(parquet_file, compression=compression)

@@ -14,6 +14,7 @@ from ingest import advice, storage
 from ingest.errors import SchemaError, UsageError
 from ingest.schema.dtypes import is_bytes_or_text
 from ingest.schema.schema import some_names
+from ingest.schema.views import taken
 from ingest.storage.output_names import NULL_PARTITION
 
 _MAX_BUFFERED_BYTES = 32 << 20
@@ -98,7 +99,7 @@ def _split(batches: list[pa.RecordBatch], keys: Sequence[str]) -> dict[str, pa.R
         codes.append(column.indices.to_numpy())
         names.append([folder_name(key, value) for value in column.dictionary.to_pylist()])
     order = np.lexsort(codes)
-    in_order, rows = np.stack(codes)[:, order], rows.drop_columns(list(keys)).take(order)
+    in_order, rows = np.stack(codes)[:, order], taken(rows.drop_columns(list(keys)), order)
     starts = np.flatnonzero(np.diff(in_order, prepend=-1).any(axis=0)).tolist()
     return {
         "/".join(each[code] for each, code in zip(names, in_order[:, start], strict=True)): rows[start:stop]

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator
 import pyarrow as pa
 
 from ingest import storage
-from ingest.errors import SchemaError, UsageError
 from ingest.writing.row_queue import RowQueue, in_slices
 from ingest.writing.target import Target
 
@@ -25,7 +24,7 @@ FileWriter = Callable[[storage.Draft, pa.Schema], contextlib.AbstractContextMana
 
 def write_shards(
     batches: Iterable[pa.RecordBatch],
-    schema: pa.Schema | None,
+    schema: pa.Schema,
     target: Target,
     overwrite: bool,
     suffix: str,
@@ -33,8 +32,7 @@ def write_shards(
 ) -> list[str]:
     """Nothing visible changes until all files are written, so a stream may be written over its own source."""
     publisher, drafts = target.claim(overwrite), []
-    schema, batches = _with_schema(iter(batches), schema)
-    chunks = _chunks(batches, schema, size_of := _sizer(schema))
+    chunks = _chunks(batches, size_of := _sizer(schema))
     if target.shards is None:
         files = iter([chunks]) if target.is_one_file else _cut_by_size(chunks, size_of)
     else:
@@ -55,14 +53,6 @@ def write_shards(
     return [target.folder.url_of(draft.name) for draft in drafts]
 
 
-def _with_schema(
-    batches: Iterator[pa.RecordBatch], schema: pa.Schema | None
-) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-    if schema is not None or (first := next(batches, None)) is None:
-        return pa.schema([]) if schema is None else schema, batches
-    return getattr(first, "schema", pa.schema([])), itertools.chain([first], batches)
-
-
 def _sizer(schema: pa.Schema) -> _SizeOf:
     """`nbytes` takes microseconds for each column, which in a wide table of numbers is much of the whole work."""
     if not all(map(pa.types.is_primitive, schema.types)) or pa.null() in schema.types:
@@ -71,15 +61,10 @@ def _sizer(schema: pa.Schema) -> _SizeOf:
     return lambda batch: batch.num_rows * row_bits // 8
 
 
-def _chunks(batches: Iterable[pa.RecordBatch], schema: pa.Schema, size_of: _SizeOf) -> Iterator[pa.RecordBatch]:
+def _chunks(batches: Iterable[pa.RecordBatch], size_of: _SizeOf) -> Iterator[pa.RecordBatch]:
     """Join small batches and slice large ones, to a size that suits vectorised code."""
     gathered, size = [], 0
     for batch in batches:
-        if not isinstance(batch, pa.RecordBatch):
-            raise UsageError(f"only record batches can be written, not {type(batch).__name__}")
-        if not batch.num_rows:
-            continue
-        batch = batch if batch.schema.equals(schema) else _as_schema(batch, schema)
         for rows, rows_bytes in in_slices(batch, size_of(batch), _CHUNK_BYTES):
             gathered.append(rows)
             size += rows_bytes
@@ -92,18 +77,6 @@ def _chunks(batches: Iterable[pa.RecordBatch], schema: pa.Schema, size_of: _Size
 
 def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
     return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
-
-
-def _as_schema(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    before, now = (dict(zip(each.names, each.types, strict=True)) for each in (schema, batch.schema))
-    for name in before | now:
-        if before.get(name) != now.get(name):
-            raise SchemaError(
-                f"it was {before.get(name, 'absent')} and is now {now.get(name, 'absent')}; a file has one schema, "
-                "so give every batch the same columns and types",
-                feature=name,
-            )
-    return pa.RecordBatch.from_arrays([batch.column(name) for name in schema.names], schema=schema)
 
 
 def _cut_by_size(chunks: Iterator[pa.RecordBatch], size_of: _SizeOf) -> Iterator[Iterator[pa.RecordBatch]]:

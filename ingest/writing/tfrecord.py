@@ -28,25 +28,15 @@ def write_tfrecord(
     batches: Iterable[pa.RecordBatch],
     uri: str | os.PathLike[str],
     *,
-    schema: pa.Schema | None = None,
-    shards: int | None = None,
-    compression: str | None = None,
-    format: str = "tfrecord",
-    round_floats: bool = False,
-    overwrite: bool = False,
-    storage_options: storage.Options | None = None,
+    schema: pa.Schema,
+    shards: int | None,
+    compression: str | None,
+    format: str,
+    round_floats: bool,
+    overwrite: bool,
+    storage_options: storage.Options | None,
 ) -> list[str]:
-    """Write each row as an Example, or as a SequenceExample if it has feature lists. Gives the files' URLs, in order.
-
-    Args:
-        uri: A folder, a file such as `train.tfrecord.gz`, or a shard set such as `train@8.tfrecord`.
-        schema: By default, that of the first batch.
-        shards: Cut the rows, in order, into this many equal files. By default a folder gets parts of about 256 MiB.
-        compression: "gzip", "zlib" or "zstd" (which TensorFlow cannot read). By default the file's name decides.
-        format: "records" writes the values of a single column of bytes as they are.
-        round_floats: Round float64 values to float32, the only floats that an Example has, rather than refuse them.
-        overwrite: Replace what an earlier write left at `uri`.
-    """
+    """`Stream.to_tfrecord`, for batches that all have `schema`."""
     if format not in ("tfrecord", "records"):
         raise UsageError(f'format must be "tfrecord" or "records", not {format!r}')
     target = Target.at(uri, _SUFFIXES, shards, storage_options)

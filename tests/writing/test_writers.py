@@ -15,10 +15,23 @@ from support.records import blobs, checksum, example, floats, ints, write, write
 from support.streams import column, rows
 
 import ingest
-from ingest.writing import write_parquet, write_tfrecord
 
 INFLATE = {None: bytes, "gzip": gzip.decompress, "zlib": zlib.decompress}
 INFLATE["zstd"] = lambda data: pa.input_stream(pa.py_buffer(data), "zstd").read()
+
+
+def stream_of(batches):
+    if isinstance(batches, list):
+        return ingest.from_tensor_slices(pa.Table.from_batches(batches))
+    return ingest.from_generator(lambda: batches, batched=True)
+
+
+def write_parquet(batches, uri, **options):
+    return stream_of(batches).to_parquet(uri, **options)
+
+
+def write_tfrecord(batches, uri, **options):
+    return stream_of(batches).to_tfrecord(uri, **options)
 
 
 def payloads(path, compression=None):
@@ -224,15 +237,17 @@ def test_a_folder_is_cut_by_size(tmp_path, monkeypatch):
 
 
 def test_no_rows_still_give_the_schema(tmp_path):
-    write_parquet([], tmp_path / "out", schema=(schema := pa.schema({"a": pa.string()})))
+    nothing = [pa.RecordBatch.from_pylist([], schema := pa.schema({"a": pa.string()}))]
+    write_parquet(nothing, tmp_path / "out")
     assert pq.read_table(tmp_path / "out").schema == schema
-    assert payloads(*write_tfrecord([], tmp_path / "t.tfrecord.gz"), "gzip") == []
+    assert payloads(*write_tfrecord(nothing, tmp_path / "t.tfrecord.gz"), "gzip") == []
 
 
 @pytest.mark.parametrize("writer", [write_parquet, write_tfrecord])
 def test_whole_or_not_at_all_and_never_over_something_unasked(tmp_path, s3, writer, monkeypatch):
     monkeypatch.setattr("ingest.writing.shards.FILE_BYTES", 80)
     monkeypatch.setattr("ingest.writing.shards._CHUNK_BYTES", 80)
+    monkeypatch.setattr("ingest.elements.uniform._SAMPLE_ROWS", 10)  # So that files are begun before the failure.
 
     def failing():
         yield from numbered(10, 10, 10)
@@ -271,8 +286,8 @@ def test_one_file_is_written_whatever_lies_beside_it(tmp_path):
 
 
 def test_mistakes(tmp_path):
-    with pytest.raises(ingest.SchemaError, match=r"'id'.*was int64 and is now double"):
-        write_parquet([*numbered(1), pa.record_batch({"id": [0.5]})], tmp_path / "out")
+    with pytest.raises(ingest.SchemaError, match=r"'id'.*made it int64, and a later one is double"):
+        write_parquet(iter([*numbered(5000), pa.record_batch({"id": [0.5]})]), tmp_path / "out")
     for name, options in [
         ("t", {"compression": "xz"}),
         ("t", {"shards": 0}),

@@ -73,7 +73,7 @@ def _compare(
     if not as_json:
         faults = map(for_the_command_line, verdict.faults[:max_faults])
         with contextlib.suppress(BrokenPipeError):
-            print("\n".join(map(printable, [*faults, *verdict.conclusion()])))
+            print("\n".join(map(printable, [*faults, *verdict._conclusion()])))
     return verdict_document(verdict, max_faults)
 
 

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from ingest.formats.parquet.lists import holds_lists
 from ingest.plan.state import digest
 from ingest.schema.dtypes import is_bytes_or_text
 from ingest.schema.features import Feature, Fixed, Ragged, Steps
+from ingest.schema.lists import holds_lists
 from ingest.schema.nested import Nested
 from ingest.schema.schema import Schema
 

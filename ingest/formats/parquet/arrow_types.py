@@ -1,16 +1,15 @@
 """The Arrow types of a data set's columns: one schema that holds the values of all its files."""
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import pyarrow as pa
 
 from ingest import advice
 from ingest.errors import SchemaError, printable
-from ingest.formats.parquet.lists import holds_lists, item_field
 from ingest.schema.arrow import STEPS_METADATA, is_steps
-
-_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+from ingest.schema.lists import holds_lists, item_field
+from ingest.schema.views import WITHOUT_VIEWS, changed_throughout
 
 
 class _Conflict(Exception):
@@ -38,7 +37,7 @@ def _unify_column(seen: list[tuple[str, pa.Field]], is_ever_absent: bool) -> pa.
             reason = f"it is {field.type} here, but {other.type} in {printable(other_url)}; read these files apart, "
             reason += "or give the column a type that suits both in " + advice.argument("schema")
             raise SchemaError(reason, file=url, feature=field.name) from None
-    kind = _changed(merged.type, _with_open_dictionary)
+    kind = changed_throughout(merged.type, _with_open_dictionary)
     return pa.field(merged.name, kind, merged.nullable, STEPS_METADATA if is_steps(first) else None)
 
 
@@ -96,7 +95,7 @@ def _merge_values(a: pa.DataType, b: pa.DataType) -> pa.DataType:
 def _bare(kind: pa.DataType) -> pa.DataType:
     if isinstance(kind, pa.BaseExtensionType):
         return kind.storage_type
-    return kind.value_type if pa.types.is_dictionary(kind) else _WITHOUT_VIEWS.get(kind, kind)
+    return kind.value_type if pa.types.is_dictionary(kind) else WITHOUT_VIEWS.get(kind, kind)
 
 
 def _with_open_dictionary(kind: pa.DataType) -> pa.DataType:
@@ -111,24 +110,6 @@ def plain(kind: pa.DataType) -> pa.DataType:
         if isinstance(each, pa.ListViewType | pa.LargeListViewType):
             return pa.large_list(each.value_field)
         each = each.value_type if pa.types.is_dictionary(each) else each
-        return _WITHOUT_VIEWS.get(each, each)
+        return WITHOUT_VIEWS.get(each, each)
 
-    return _changed(kind, change)
-
-
-def _changed(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
-    """`kind`, with `change` applied to it and to every type inside it."""
-
-    def changed(field: pa.Field) -> pa.Field:
-        return pa.field(field.name, _changed(field.type, change), field.nullable)
-
-    kind = change(kind)
-    if pa.types.is_struct(kind):
-        return pa.struct(map(changed, kind))
-    if pa.types.is_map(kind):
-        return pa.map_(changed(kind.key_field), changed(kind.item_field), kind.keys_sorted)
-    if pa.types.is_fixed_size_list(kind):
-        return pa.list_(changed(kind.value_field), kind.list_size)
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return (pa.list_ if pa.types.is_list(kind) else pa.large_list)(changed(kind.value_field))
-    return kind
+    return changed_throughout(kind, change)

@@ -13,6 +13,7 @@ _USUAL_ROWS_IN_PAGE = 20_000
 _MOST_BLOCKS_IN_GROUP = 1 << 16
 _USUAL_LARGEST_BLOCK, _LARGEST_BLOCK = 8, 64  # In units of the smallest.
 BLOCKS_IN_HUGE_PAGE = 4
+"""How many blocks a page is cut into where it is larger than the usual largest block."""
 
 
 class RowGroup(NamedTuple):

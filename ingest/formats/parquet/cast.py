@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ingest.formats.parquet import lists
+from ingest.schema import lists
 from ingest.schema.arrays import TOO_LARGE, items_not_text
 from ingest.schema.dtypes import is_text
 

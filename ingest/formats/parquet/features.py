@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from ingest import advice
 from ingest.formats.base import default_or_nullable
-from ingest.formats.parquet import lists
 from ingest.formats.parquet.arrow_types import plain
 from ingest.formats.parquet.cast import BadValues, Cast, WrongType, cast
+from ingest.schema import lists
 from ingest.schema.arrays import shaped_array
 from ingest.schema.dtypes import TEXT_OR_INTEGER, arrow_type, is_bytes_or_text, is_file_struct
 from ingest.schema.features import Feature, Fixed, Ragged, Steps, token_bytes

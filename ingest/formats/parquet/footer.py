@@ -33,7 +33,7 @@ _CHUNK = np.dtype(
 """As `Chunk` in native/parquet/metadata.h."""
 
 
-class Chunk(NamedTuple):
+class ColumnChunk(NamedTuple):
     """The pages of one leaf in one row group."""
 
     start: int
@@ -59,14 +59,14 @@ class Footer:
     rows: list[int]
     """Of each row group."""
     chunks: NDArray[np.int64]
-    """By row group, leaf and field of `Chunk`."""
+    """By row group, leaf and field of `ColumnChunk`."""
 
-    def chunk(self, group: int, leaf: int) -> Chunk:
-        return Chunk(*self.chunks[group, leaf].tolist())
+    def chunk(self, group: int, leaf: int) -> ColumnChunk:
+        return ColumnChunk(*self.chunks[group, leaf].tolist())
 
     def of_chunks(self, field: str) -> NDArray[np.int64]:
         """One field of all chunks, by row group and leaf."""
-        return self.chunks[:, :, Chunk._fields.index(field)]
+        return self.chunks[:, :, ColumnChunk._fields.index(field)]
 
 
 _footers = Cache[Footer](64 << 20, lambda footer: footer.chunks.nbytes + 1024)
@@ -129,7 +129,7 @@ def _parse(file: storage.File, data: NDArray[np.uint8]) -> Footer:
 
 
 def _chunks(raw: Any, rows: NDArray[np.int64], schema: FileSchema, end: int, writer: bytes) -> NDArray[np.int64]:
-    """The fields of `Chunk`, from those of the kernel. `end` is where the footer starts."""
+    """The fields of `ColumnChunk`, from those of the kernel. `end` is where the footer starts."""
     physical_types, widths, _, repetitions = np.array(schema.leaves, np.int64).reshape(-1, 4).T
     values, size, dictionary = raw["values"], raw["size"], raw["dictionary_offset"]
     # Some writers give a dictionary offset of 0 where there is no dictionary.

@@ -14,8 +14,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ingest import native
-from ingest.formats.parquet import lists
 from ingest.native import parquet as kernel
+from ingest.schema import lists
 from ingest.schema.arrays import bytes_array, record_batch, validity
 from ingest.schema.dtypes import is_bytes_or_text
 
@@ -92,9 +92,9 @@ def _item_width(kind: pa.DataType) -> int:
     if is_bytes_or_text(kind):
         return 1
     is_list = lists.holds_lists(kind) or isinstance(kind, pa.FixedShapeTensorType)
-    return (
-        kind.value_type.byte_width if is_list and not pa.types.is_map(kind) and _is_fixed_width(kind.value_type) else 0
-    )
+    if not is_list or pa.types.is_map(kind):
+        return 0
+    return kind.value_type.byte_width if _is_fixed_width(kind.value_type) else 0
 
 
 def _bytes(buffer: pa.Buffer | None) -> NDArray[np.uint8]:

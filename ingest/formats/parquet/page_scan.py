@@ -14,7 +14,7 @@ from ingest import storage
 from ingest.formats.parquet import codecs
 from ingest.formats.parquet.fetch import fetch
 from ingest.formats.parquet.file_schema import Leaf
-from ingest.formats.parquet.footer import Chunk
+from ingest.formats.parquet.footer import ColumnChunk
 from ingest.native import parquet as kernel
 
 _LOCAL_READ = 4 << 10
@@ -58,7 +58,7 @@ def page_headers(data: NDArray[np.uint8]) -> tuple[list[PageHeader], bool]:
 
 
 def scan_pages(
-    file: storage.File, chunk: Chunk, leaf: Leaf, rows: int, until_row: int | None, most_bytes: int
+    file: storage.File, chunk: ColumnChunk, leaf: Leaf, rows: int, until_row: int | None, most_bytes: int
 ) -> tuple[list[int], list[int], list[bool]]:
     """The fields of a `PageTable`. With `until_row`, it may end once it holds the rows before that one."""
     whole = [chunk.start, chunk.stop], [0, rows], [False]
@@ -94,7 +94,7 @@ def scan_pages(
 
 
 def _pages(
-    file: storage.File, chunk: Chunk, most_bytes: int
+    file: storage.File, chunk: ColumnChunk, most_bytes: int
 ) -> Iterator[tuple[PageHeader, Callable[[], NDArray[np.uint8]]]]:
     """Each header, with the function that gives its page's body. It ends early at damage.
 
@@ -123,7 +123,7 @@ def _body(file: storage.File, data: NDArray[np.uint8], at: int, header: PageHead
 
 
 def _count_rows(
-    header: PageHeader, read_body: Callable[[], NDArray[np.uint8]], chunk: Chunk, leaf: Leaf
+    header: PageHeader, read_body: Callable[[], NDArray[np.uint8]], chunk: ColumnChunk, leaf: Leaf
 ) -> tuple[int | None, bool]:
     """How many rows start in a page, or None if that cannot be told, and whether its first value starts one."""
     if not leaf.repetition:

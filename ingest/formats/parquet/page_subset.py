@@ -17,7 +17,7 @@ from ingest import native, storage
 from ingest.formats.parquet import codecs, thrift
 from ingest.formats.parquet.fetch import fetch_into
 from ingest.formats.parquet.file_schema import BYTE_ARRAY, Column, Leaf, open_in_memory
-from ingest.formats.parquet.footer import Chunk, Footer
+from ingest.formats.parquet.footer import ColumnChunk, Footer
 from ingest.formats.parquet.page_scan import page_headers
 from ingest.formats.parquet.page_tables import PageTable
 
@@ -39,7 +39,7 @@ class _Cut:
     runs: list[tuple[int, int, int]] = field(default_factory=list)
     """The start and stop in the file, and the place in the subset, of each run of pages."""
     openers: list[tuple[int, bytes]] = field(default_factory=list)
-    """Pages of our own, with their places."""
+    """The pages that `_row_opener` made, with their places in the subset."""
 
 
 def read_whole(file: storage.File, footer: Footer, group: int, columns: Sequence[Column]) -> list[pa.Array]:
@@ -104,7 +104,7 @@ class PageSubset:
         return pa.concat_arrays([array[rows.start : rows.stop] for rows in cut.wanted])
 
 
-def _plan(chunk: Chunk, leaf: Leaf, table: PageTable, wanted: Sequence[range], place: int) -> _Cut:
+def _plan(chunk: ColumnChunk, leaf: Leaf, table: PageTable, wanted: Sequence[range], place: int) -> _Cut:
     place += table.offsets[0] - chunk.start  # Room for the dictionary.
     cut, taken = _Cut(place), 0
     for rows in wanted:
@@ -124,13 +124,16 @@ def _plan(chunk: Chunk, leaf: Leaf, table: PageTable, wanted: Sequence[range], p
 
 
 def _row_opener(leaf: Leaf, codec: int) -> bytes:
-    """A page that starts a row. The rest of a row that began in a page not chosen joins it, and is dropped with it."""
+    """A page with the start of a dummy row, to put before a page of lists that begins in the middle of a row.
+
+    pyarrow takes the rest of that row for part of the dummy, which is then dropped.
+    """
     levels = b"".join(b"\x02\0\0\0\x02" + bytes([level]) for level in (0, leaf.definition))
     body = levels + bytes(leaf.width)  # Zeros are a value of every type.
     return thrift.page_of_one_value(len(body), codecs.compress(codec, body))
 
 
-def _is_much_repeated(chunk: Chunk, leaf: Leaf) -> bool:
+def _is_much_repeated(chunk: ColumnChunk, leaf: Leaf) -> bool:
     """Whether to decode its dictionary only after the unwanted rows are gone, since one page may hold gigabytes."""
     return leaf.physical_type == BYTE_ARRAY and chunk.decoded_size > _MUCH_REPEATED * chunk.uncompressed_size
 

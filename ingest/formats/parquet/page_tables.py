@@ -11,7 +11,7 @@ import numpy as np
 from ingest import storage
 from ingest.formats.parquet.cache import Cache
 from ingest.formats.parquet.fetch import fetch_into
-from ingest.formats.parquet.footer import Chunk, Footer, cache_key
+from ingest.formats.parquet.footer import ColumnChunk, Footer, cache_key
 from ingest.formats.parquet.page_scan import scan_pages
 from ingest.native import parquet as kernel
 
@@ -131,7 +131,7 @@ def _from_page_index(file: storage.File, footer: Footer, group: int, leaves: lis
     return tables
 
 
-def _is_sound(offsets: list[int], first_rows: list[int], chunk: Chunk) -> bool:
+def _is_sound(offsets: list[int], first_rows: list[int], chunk: ColumnChunk) -> bool:
     return (
         offsets[0] >= chunk.start
         and first_rows[0] == 0

@@ -11,9 +11,9 @@ from ingest import storage
 from ingest.errors import DataError, IngestError
 from ingest.formats.parquet.file_schema import Column
 from ingest.formats.parquet.footer import Footer
-from ingest.formats.parquet.lists import items_of, null_mask, with_items
 from ingest.formats.parquet.page_subset import PageSubset, read_whole
 from ingest.formats.parquet.page_tables import PageTable, PageTableStore, page_tables
+from ingest.schema import lists
 
 
 class Damage(NamedTuple):
@@ -115,9 +115,10 @@ def _joined(leaves: Sequence[pa.Array]) -> pa.Array:
     if len(leaves) == 1:
         return first
     if not pa.types.is_struct(first.type):
-        return with_items(first, _joined([items_of(leaf) for leaf in leaves]))
+        items = _joined([lists.items_of(leaf) for leaf in leaves])
+        return lists.list_array(pa.large_list(items.type), lists.offsets_of(first), items, lists.validity_of(first))
     names, fields = [], []
     for name, same_field in itertools.groupby(leaves, lambda leaf: leaf.type.field(0).name):
         names.append(name)
         fields.append(_joined([leaf.field(0) for leaf in same_field]))
-    return pa.StructArray.from_arrays(fields, names, mask=null_mask(first))
+    return pa.StructArray.from_arrays(fields, names, mask=first.is_null() if first.null_count else None)

@@ -35,7 +35,7 @@ class ParquetLoader(Loader):
     catalog: Catalog
     parser: ParquetParser
     for_filter: ParquetParser | None
-    """It decodes its few columns once more, so that damage to the others has no bearing on which rows pass."""
+    """The parser of a filter's columns. They are decoded apart, so that damage to others cannot change what passes."""
 
     piece_bytes = PIECE_BYTES
 
@@ -45,7 +45,7 @@ class ParquetLoader(Loader):
         """The part of a block's size that is loaded."""
         largest = max((self.catalog.share_of([name]) for name in self.parser.columns), default=0)
         self._most_of_group = min(_MOST_BYTES_OF_GROUP / self._share, _MOST_BYTES_OF_COLUMN / max(largest, 1 / 256))
-        """The same bounds, for the sizes of whole blocks."""
+        """The most that is decoded of one row group at once, measured in the sizes of blocks with all their columns."""
 
     def window_in_file_order(self, blocks: Blocks, position: int, most_bytes: int) -> WindowPlan:
         """Whole row groups, unless they are very large. They need no table of pages, and no byte is fetched twice."""

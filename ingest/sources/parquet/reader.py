@@ -98,6 +98,6 @@ class ParquetReader(ExtentReader):
 
 
 def _places(file: storage.File, runs: list[_Run]) -> list[int]:
-    """None is 0, which would be taken for the start of a file."""
+    """The byte of the file that stands for each run. They start at 1, since 0 would be taken for the file's start."""
     before = list(itertools.accumulate((run.size for run in runs), initial=0))
     return [1 + (file.size - 2) * size // before[-1] if file.size > 1 else 0 for size in before[:-1]]

@@ -52,8 +52,7 @@ def _table_at(folder: storage.Folder) -> tuple[storage.Folder, str] | None:
                 return folder, kind
         # Iceberg keeps its files in `data`, beside `metadata`.
         root = storage.Folder(folder.store, folder.path.removesuffix("/data"))
-        if "metadata" in root.entries(prefix="metadata") and any(
-            ".metadata.json" in n for n in root.entries("metadata")
-        ):
+        names = root.entries("metadata") if "metadata" in root.entries(prefix="metadata") else {}
+        if any(".metadata.json" in name for name in names):
             return root, "an Iceberg"
     return None

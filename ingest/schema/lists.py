@@ -1,8 +1,10 @@
-"""Taking columns of lists apart and putting them together, whichever of Arrow's list types they have."""
+"""Taking arrays apart and putting them together: their nulls, and their lists, whichever list type they have."""
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+from ingest.schema.views import without_views
 
 _LISTS = pa.MapType, pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 
@@ -33,11 +35,6 @@ def items_of(lists: pa.Array) -> pa.Array:
     return lists.values[offsets[0].as_py() : offsets[-1].as_py()]
 
 
-def with_items(lists: pa.Array, items: pa.Array) -> pa.Array:
-    """Large lists that are as long as `lists`, and null where they are."""
-    return list_array(pa.large_list(items.type), offsets_of(lists), items, validity_of(lists))
-
-
 def list_array(kind: pa.DataType, offsets: NDArray[np.int64], items: pa.Array, valid: pa.Buffer | None) -> pa.Array:
     """`kind` is any list type but that of a fixed size."""
     is_large = pa.types.is_large_list(kind) or pa.types.is_large_list_view(kind)
@@ -59,10 +56,6 @@ def nulls_of(array: pa.Array) -> NDArray[np.bool_]:
     return array.is_null().to_numpy(zero_copy_only=False) if array.null_count else np.zeros(len(array), bool)
 
 
-def null_mask(array: pa.Array) -> pa.Array | None:
-    return array.is_null() if array.null_count else None
-
-
 def rows_with(flags: NDArray[np.bool_], offsets: NDArray[np.int64]) -> NDArray[np.bool_]:
     """For each list, whether any of its items is flagged."""
     return np.diff(np.append(0, np.cumsum(flags))[offsets]) > 0
@@ -74,3 +67,12 @@ def padded(items: pa.Array, offsets: NDArray[np.int64], fits: NDArray[np.bool_],
         return items
     indexes = (offsets[:-1, None] + np.arange(size)).ravel()
     return items.take(pa.array(indexes, mask=np.repeat(~fits, size)))
+
+
+def unwrapped(array: pa.Array) -> pa.Array:
+    """The array without its extension type, its dictionary encoding and any views."""
+    if isinstance(array, pa.ExtensionArray):
+        return unwrapped(array.storage)
+    if pa.types.is_dictionary(array.type):
+        return unwrapped(array.dictionary_decode())
+    return array if (kind := without_views(array.type)) == array.type else array.cast(kind)

@@ -1,0 +1,122 @@
+"""What must hold before files are appended to an earlier job. `dest` is the destination's URL, for messages."""
+
+import contextlib
+import functools
+import posixpath
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ingest import advice, storage
+from ingest.bad_row import BadRow
+from ingest.conversion.inputs import Input
+from ingest.conversion.ledger import Ledger, Steps
+from ingest.conversion.manifest import Manifest
+from ingest.conversion.recipe import Recipe
+from ingest.decode.decoder import Decoder
+from ingest.decode.in_steps import decode_in_steps
+from ingest.engine.protocol import EngineFactory
+from ingest.errors import DataError, IngestWarning, NotFoundError, SchemaError, UsageError, printable
+from ingest.formats.rows import Rows
+from ingest.progress import Progress, counted
+from ingest.sources.scan import stored_bytes, sweep_files
+
+DECLARE_IT = (
+    "Readers drop a column that only later parts have. So declare it with "
+    + advice.feature_option(nullable=True)
+    + " in a "
+    + advice.argument("schema")
+    + ", and convert all files again with "
+    + advice.argument(overwrite=True)
+)
+
+
+def is_blocked_by_a_file(input: Input, earlier: Manifest, steps: Steps) -> bool:
+    """Whether an unfinished run has yet to convert a file that has since changed or gone."""
+    ledger, listed = Ledger(earlier, steps), {tuple(each) for each in input.files}
+    return any(
+        tuple(earlier.files[number]) not in listed
+        for group in range(earlier.finished_groups, len(earlier.groups))
+        if not ledger.is_done(group) or not any(each.source_rows for each in ledger.steps[group])
+        for number in earlier.groups[group].file_numbers
+    )
+
+
+def check_may_give_up(input: Input, earlier: Manifest, dest: str, storage_options: storage.Options | None) -> None:
+    """The files of an unfinished run may be dropped if they are gone, but not because today's source omits them."""
+    listed, first = {each[0] for each in input.files}, earlier.groups[earlier.finished_groups].first_file
+    omitted = [url for url, _, _ in earlier.files[first:] if url not in listed]
+    for url in omitted:
+        with contextlib.suppress(NotFoundError):
+            storage.list_files(url, storage_options)
+            raise UsageError(
+                f"the last run in {dest} did not finish, and this source lacks its file "
+                f"{printable(url)}. Run it again with that file first"
+            )
+    if omitted:
+        message = f"The last run did not finish, and {counted(len(omitted), 'file')} of it can no longer be found, "
+        warnings.warn(f"{message}such as {printable(omitted[0])}; their rows are left out", IngestWarning, stacklevel=6)
+
+
+def check_sources_of_lost_parts(
+    earlier: Manifest, steps: Steps, files: Sequence[storage.File | None], dest: str
+) -> None:
+    for group in Ledger(earlier, steps).unfinished_groups():
+        for number in earlier.groups[group].file_numbers:
+            if files[number] is None:
+                raise DataError(
+                    f"a part of {dest} is missing or wrong, and this file, which is needed to make it "
+                    "again, is not in the source. Restore the part or the file",
+                    file=earlier.files[number][0],
+                )
+
+
+def check_fit(engine: EngineFactory, input: Input, recipe: Recipe, new: Sequence[storage.File], dest: str) -> None:
+    """New files that contradict an inferred schema are refused while the output is still whole."""
+    unknown, misfit = input.parquet_columns_left_out(recipe.decoder.schema), None
+    with Progress("Checking the new files", sum(file.size for file in new)) as progress:
+        fold = functools.partial(_first_misfit, recipe.decoder)
+        for scanned in () if unknown else sweep_files(engine(), recipe.reader, new, fold):
+            progress.advance(stored_bytes(recipe.reader, scanned.tallies))
+            if scanned.value is not None:
+                misfit, unknown = scanned.value[0].with_lines_before(scanned.line_shift), scanned.value[1]
+                break
+    if unknown:
+        reason = f"the parts in {dest} do not have this column. " + DECLARE_IT
+        raise SchemaError(reason, file=misfit.file if misfit else None, feature=min(unknown))
+    if misfit is not None:
+        found = f"it does not fit the schema that was inferred for {dest}: "
+        found += misfit.reason.partition("; ")[0] + ". Convert all files again with "
+        raise replace(misfit, reason=found + advice.argument(overwrite=True)).as_error()
+
+
+def check_unchanged(earlier: Manifest, files: Sequence[storage.File | None]) -> None:
+    for (url, *before), file in zip(earlier.files, files, strict=True):
+        if file is not None and [file.size, file.version] != before:
+            reason = f"{printable(url)} has changed since it was converted, and " + advice.argument(append=True)
+            reason += " only adds files. Restore it, or convert all files again with "
+            raise UsageError(reason + advice.argument(overwrite=True))
+
+
+def _first_misfit(
+    decoder: Decoder, found: tuple[BadRow, set[str]] | None, rows: Rows
+) -> tuple[BadRow, set[str]] | None:
+    """The first row that contradicts the schema, and the features near it that the schema lacks."""
+    for _, bad_rows in () if found else decode_in_steps(decoder, rows):
+        for bad_row in bad_rows.values():
+            if not bad_row.skippable:
+                return bad_row, decoder.left_out(rows) & {bad_row.feature}
+    return found
+
+
+def check_not_moved(new: Sequence[storage.File], missing: Sequence[list[Any]]) -> None:
+    """Under another URL a file counts as new, and its rows would be there twice."""
+    gone = {(posixpath.basename(url), size, version): url for url, size, version in missing if size and version}
+    for file in new:
+        url = gone.get((posixpath.basename(file.url), file.size, file.version), "")
+        if url.endswith(f"/{file.name}"):
+            raise UsageError(
+                f"{printable(file.url)} seems to be {printable(url)}, which is already converted, under another URL. "
+                "Its rows would be there twice, so leave it out of the source"
+            )
