@@ -1,5 +1,6 @@
 """The names, signatures and flags that are promised. Lines of public_surface.txt may be added, never changed."""
 
+import ast
 import dataclasses
 import inspect
 from pathlib import Path
@@ -8,6 +9,8 @@ import typer
 
 import ingest
 from ingest.cli.app import build_app
+from ingest.conversion.summary import DryRun
+from ingest.conversion.verification import Verdict
 
 FEATURES = (ingest.Fixed, ingest.Ragged, ingest.Steps, ingest.Raw, ingest.Tensor, ingest.Image)
 RECIPES = (ingest.RandomCrop, ingest.CenterCrop, ingest.Stack, ingest.Hashed, ingest.Lookup)
@@ -43,6 +46,25 @@ def python_surface():
     yield from (f"DataError.{key}" for key in sorted(vars(ingest.DataError("why"))))
     yield from members(ingest.stats.Stats, "Stream.stats")
     yield from members(ingest.stats.Skipped, "Stream.stats.skipped[n]")
+    yield from members(DryRun, "convert(dry_run=True)")
+    yield from members(Verdict, "verify()")
+    yield from integrations_surface()
+
+
+def integrations_surface():
+    """It is read from the source, since importing these modules needs their frameworks."""
+    for path in sorted(Path(ingest.__file__).with_name("integrations").glob("[!_]*.py")):
+        body = ast.parse(path.read_text()).body
+        (names,) = [each.value for each in body if ast.unparse(each).startswith("__all__")]
+        classes = {each.name: each for each in body if isinstance(each, ast.ClassDef)}
+        for name in ast.literal_eval(names):
+            title = f"integrations.{path.stem}.{name}"
+            yield f"class {title}({', '.join(ast.unparse(base).rpartition('.')[2] for base in classes[name].bases)})"
+            for method in classes[name].body:
+                if getattr(method, "name", None) == "__init__":
+                    for argument in ast.walk(method.args):
+                        argument.annotation = None
+                    yield f"{title}({ast.unparse(method.args).removeprefix('self').removeprefix(', ')})"
 
 
 def command_surface():

@@ -73,3 +73,25 @@ def test_one_of_version_2_is_recognised_and_verified(s3, tmp_path):
     dest = shutil.copytree(sample, tmp_path / "dest")
     assert ingest.convert(rows, dest, partition_by="id", part_size="1MiB").parts_kept == 1
     assert ingest.verify(dest, url, storage_options=s3.options).rows == 1
+
+
+def doubled(row):
+    return {"id": 2 * row["id"]}
+
+
+def convert_with_function(s3, dest, **options):
+    bucket, key = s3.server.bucket, "conversion-2/rows.tfrecord"
+    s3.server.client.put_object(Bucket=bucket, Key=key, Body=(STORED / "source" / "rows.tfrecord").read_bytes())
+    rows = ingest.stream(f"s3://{bucket}/{key}", storage_options=s3.options, on_error="skip", workers=2).map(doubled)
+    return ingest.convert(rows, dest, to="tfrecord", compression="gzip", **options)
+
+
+def test_a_half_finished_one_of_version_2_resumes_and_mends_the_part_that_was_found_wrong(s3, tmp_path, block_bytes):
+    """Of its three parts, `verify` has noted the first as wrong, and the last is not written yet."""
+    block_bytes(128)
+    dest = shutil.copytree(STORED.with_name("conversion-2-half-finished"), tmp_path / "dest")
+    with pytest.raises(ingest.UsageError, match="another version of the function"):
+        convert_with_function(s3, dest, function_version="2")
+    summary = convert_with_function(s3, dest, function_version="1")
+    assert (len(summary.parts), summary.parts_kept, summary.rows_skipped) == (3, 1, 1)
+    assert column(ingest.stream(dest)) == [2 * n for n in GOOD_ROWS]

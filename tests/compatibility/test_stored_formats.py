@@ -13,7 +13,21 @@ from fsspec.implementations.dirfs import DirFileSystem
 from support.streams import column
 
 import ingest
-from ingest import Columns, Fixed, Image, Ragged, Raw, Rest, Steps, Tensor
+from ingest import (
+    CenterCrop,
+    Columns,
+    Fixed,
+    Hashed,
+    Image,
+    Lookup,
+    Ragged,
+    RandomCrop,
+    Raw,
+    Rest,
+    Stack,
+    Steps,
+    Tensor,
+)
 from ingest.cli import main
 
 STORED = Path(__file__).with_name("stored")
@@ -83,6 +97,67 @@ def test_states_of_version_2(chain):
         assert column(stream) == rest
 
 
+def documents():
+    """Row n of 60 has n % 4 tokens. The file has two row groups, small pages and no page index."""
+    return ingest.stream(STORED / "documents.parquet").select("tokens").shuffle(seed=7)
+
+
+def sharded(rank, ranks):
+    return documents().shard(rank, ranks, remainder="keep")
+
+
+def length(row):
+    return len(row["tokens"])
+
+
+def noisy(row, rng):
+    return {"tokens": row["tokens"] + 1000 * (rng.bit_generator.random_raw() % 9)}
+
+
+def two_sources(*rank):
+    return ingest.mix({"a": sharded(*rank), "b": sharded(*rank).map(noisy).repeat()}, {"a": 3, "b": 1})
+
+
+LONG = pc.list_value_length(pc.field("tokens")) > 1
+NEWER_CHAINS = {
+    "parquet": lambda *rank: documents().shard(*rank).batch(3),
+    "padded ranks": lambda *rank: documents().take(59).shard(*rank, remainder="pad").batch(3),
+    "counted packs": lambda *rank: documents().filter(LONG).pack(3, separator=0).shard(*rank).map(noisy).batch(2),
+    "mix in step": lambda *rank: ingest.mix(
+        {"a": documents().pack(3).repeat().shard(*rank), "b": documents().pack(3).shard(*rank)}, [1, 2]
+    ).batch(2),
+    "pattern": lambda *rank: ingest.mix([sharded(*rank), sharded(*rank).filter(length)], pattern=[0, 1, 1]).batch(3),
+    "zip": lambda *rank: documents().zip(documents().map(noisy)).shard(*rank).map(lambda _, second: second).batch(3),
+    "uneven zip": lambda *rank: sharded(*rank).zip(sharded(*rank).filter(length)).map(lambda _, row: row).batch(3),
+    "uncounted expression": lambda *rank: sharded(*rank).map(dict).filter(LONG).batch(2),
+    "filter_batches": lambda *rank: (
+        sharded(*rank).unbatch().filter_batches(lambda columns: columns["tokens"] % 3 > 0).batch(3)
+    ),
+    "random flat_map": lambda *rank: sharded(*rank).flat_map(lambda row, rng: [row, noisy(row, rng)]).batch(5),
+    "random rows that wait": lambda *rank: sharded(*rank).batch(4).map(noisy).unbatch().pack(4).batch(1),
+    "buckets": lambda *rank: sharded(*rank).bucket_by_sequence_length(
+        length, [2, 4], [3, 2, 1], pad_to_bucket_boundary=True
+    ),
+    "best fit after a mix": lambda *rank: two_sources(*rank).pack(5, method="best_fit").batch(1),
+    "a length for each column": lambda *rank: sharded(*rank).pack({"tokens": 4}, method="best_fit").batch(1),
+    "concatenated": lambda *rank: sharded(*rank).take_while(length).concatenate(sharded(*rank)).repeat(2).batch(4),
+}
+
+
+@pytest.mark.parametrize("chain", NEWER_CHAINS)
+def test_states_of_parquet_and_the_newer_steps(chain, block_bytes):
+    """Three ranks saved after one, two and three batches or, where they keep step, after two."""
+    block_bytes(128)
+    saved = json.loads((STORED / "states-2-steps.json").read_text())[chain]
+    cases = [(saved["states"][1], (1, 3), saved["rest"]), (saved["merged"], (0, 2), saved["rest of the merged"])]
+    if saved["states"][0]["rank"]:
+        # This is how the trainers' checkpoints hold them.
+        cases += [({"version": 2, "ranks": saved["states"]}, rank, rest) for _, rank, rest in cases]
+    for state, rank, rest in cases:
+        (stream := NEWER_CHAINS[chain](*rank)).load_state_dict(state)
+        assert column(stream, "tokens") == rest
+
+
 class Bucket(DirFileSystem):
     """The stored files under URLs and ETags that are the same in every checkout."""
 
@@ -115,6 +190,20 @@ def test_an_index_of_version_1_gives_the_warnings_of_its_schema(tmp_path):
     assert {path: path.stat().st_ino for path in index.glob("_schemas/*")} == before
 
 
+def indexed_documents(index):
+    rows = ingest.stream("stored://documents.parquet", index=index).select("tokens")
+    return rows.filter(LONG).shuffle(buffer="300B").pack(4).batch(2)
+
+
+def test_the_index_entries_of_footers_pages_and_counts_are_used_and_not_rebuilt(tmp_path, block_bytes):
+    block_bytes(128)
+    index = shutil.copytree(STORED / "index-1-parquet", tmp_path / "index")
+    before = {path: path.stat().st_ino for path in index.glob("*/*")}
+    assert {path.parent.name for path in before} == {"_footers", "_pages", "_counts"}
+    assert list(indexed_documents(index)) == list(indexed_documents(tmp_path / "empty"))
+    assert {path: path.stat().st_ino for path in index.glob("*/*")} == before
+
+
 SCHEMA = {
     "label": "int64",
     "seen": pa.timestamp("ms", "UTC"),
@@ -136,6 +225,53 @@ SCHEMA = {
 
 def test_a_schema_file_of_version_1():
     assert list(ingest.Schema.load(STORED / "schema-1.yaml").items()) == list(ingest.Schema(SCHEMA).items())
+
+
+RECIPES = {
+    "train": Image((32, 48), crop=RandomCrop((0.25, 1), (0.5, 2)), flip=True, resample="bicubic", antialias=False),
+    "test": Image((8, 8), crop=CenterCrop(0.75), layout="CHW", dtype="float16", mean=(0.5, 0.25, 0), std=0.5),
+    "mask": Image((8, 8), "P", RandomCrop()),
+    "depth": Image(mode="L", dtype="uint16"),
+    "dense": Stack(["a", "b"], "float32", default=0),
+    "sparse": Stack(["c", "d"], Hashed(1000), default=""),
+    "user": Hashed(2**40, default=-1, key="user/id"),
+    "city": Lookup(["Oslo", "007", 7, b"\xff"], oov_buckets=0, nullable=True),
+    "words": Ragged(Lookup(["no", "yes"]), default=[]),
+}
+
+
+def test_a_schema_file_with_crops_stacks_and_ids():
+    loaded = ingest.Schema.load(STORED / "schema-1-recipes.yaml")
+    assert list(loaded.items()) == list(ingest.Schema(RECIPES).items())
+
+
+APPLIED = {
+    "id": Hashed(1000),
+    "known": Lookup([3, 1], key="id"),
+    "tokens": Ragged(Hashed(50)),
+    "number": Fixed("int32", key="id"),
+}
+
+
+def test_output_says_which_features_made_it_so_that_they_are_not_applied_twice():
+    read = ingest.stream(STORED / "applied-features.parquet", APPLIED).to_table()
+    assert read.to_pydict() == ingest.stream(STORED / "documents.parquet", APPLIED).to_table().to_pydict()
+
+
+def test_a_job_file_of_version_2(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SAMPLES", str(STORED))
+    main(["run", str(STORED / "job-2.yaml")])
+    assert pq.read_table("${lake}").sort_by("id")["id"].to_pylist() == list(range(60))
+    assert json.loads(Path("${lake}/_ingest_manifest.json").read_text())["options"] == {
+        "to": "parquet",
+        "partition_by": ["group"],
+        "compression": "snappy",
+        "part_size": 64 << 20,
+        "row_group_size": 1 << 20,
+        "compat": "spark",
+        "round_floats": False,
+    }
 
 
 def test_a_job_file_of_version_1(tmp_path, monkeypatch):

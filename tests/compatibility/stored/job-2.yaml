@@ -1,0 +1,16 @@
+version: 2
+source: ${SAMPLES}/documents.parquet
+destination: $${lake}
+format: parquet
+partitions: false
+engine: ${NO_SUCH_VARIABLE:-local}
+to: parquet
+append: true
+dry_run: false
+partition_by: [group]
+compression: snappy
+part_size: 64MiB
+row_group_size: 1MiB
+compat: spark
+decode: false
+round_floats: false
