@@ -1,4 +1,4 @@
-"""Stream any TFRecord or CSV files in shuffled batches: python examples/first_stream.py URI"""
+"""Stream any TFRecord, Parquet or CSV files in shuffled batches: python examples/first_stream.py URI"""
 
 import sys
 

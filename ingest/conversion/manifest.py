@@ -1,4 +1,4 @@
-"""What is recorded of a job and of its finished parts. docs/reference/conversion.md describes the format."""
+"""What is recorded of a job and of its finished parts. docs/internals/formats.md describes the format."""
 
 import base64
 import functools

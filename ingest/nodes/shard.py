@@ -67,7 +67,7 @@ class Sharded(Wrapper):
             raise UsageError("the stream is already sharded; call shard once, with the whole world size")
         if not all(leaf.traits.addressable for leaf in child.leaves()):
             raise UsageError(
-                "a generator has no positions to deal out. Give each rank a generator of its own share, or write it "
+                "a generator cannot be sharded. Give each rank a generator of its own share, or write it "
                 "to files first with to_tfrecord"
             )
         if not child.traits.addressable:

@@ -1,4 +1,4 @@
-"""The saved position of a stream. See docs/internals/order.md."""
+"""The saved position of a stream. See docs/internals/formats.md."""
 
 import contextlib
 import hashlib

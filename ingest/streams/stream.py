@@ -47,7 +47,8 @@ if TYPE_CHECKING:
     import pyarrow.compute
 
 PaddedShapes: TypeAlias = int | Sequence[Any] | Mapping[str, Any]
-PaddingValues: TypeAlias = float | str | bytes | Sequence[Any] | Mapping[str, Any]
+Token: TypeAlias = float | str | bytes
+PaddingValues: TypeAlias = Token | Sequence[Any] | Mapping[str, Any]
 
 
 class Stream(Outputs):
@@ -386,8 +387,8 @@ class Stream(Outputs):
         length: int | Mapping[str, int],
         *,
         method: Literal["concatenate", "best_fit"] = "concatenate",
-        separator: float | Mapping[str, float | None] | None = None,
-        padding: float | Mapping[str, float] = 0,
+        separator: Token | Mapping[str, Token | None] | None = None,
+        padding: Token | Mapping[str, Token] = 0,
         overlong: Literal["raise", "split", "truncate"] = "raise",
         drop_remainder: bool = False,
     ) -> Stream:
