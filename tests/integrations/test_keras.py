@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 from support.ranks import on_ranks
-from support.training import ROWS, check_no_replay, expected
+from support.training import ROWS, STORED, check_no_replay, expected
 
 pytestmark = pytest.mark.frameworks
 
@@ -33,6 +33,11 @@ def test_a_resumed_run_sees_the_batches_of_an_unbroken_one(data, tmp_path, backe
         else:
             assert stages[-1]["log"] == expected(data, 0, 1), name
     check_no_replay(runs["no len"][-1])
+
+
+def test_a_stored_backup_resumes(data, tmp_path):
+    (log,) = on_ranks(1, "under_keras.resumed_with_metadata", data, tmp_path, 17, STORED / "keras-backup-2.json")
+    assert log == expected(data, 0, 1)
 
 
 def test_two_jax_processes_train_on_each_row_once_and_resume(data, tmp_path):

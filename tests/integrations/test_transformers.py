@@ -1,4 +1,5 @@
 import math
+import shutil
 
 import pytest
 from support.ranks import on_ranks
@@ -6,6 +7,7 @@ from support.training import (
     BATCH,
     EPOCHS,
     ROWS,
+    STORED,
     check_each_copy_once,
     check_each_row_once_an_epoch,
     check_no_replay,
@@ -69,6 +71,13 @@ def test_a_checkpoint_in_the_middle_of_a_step_does_not_count_its_batches(data, t
     on_ranks(1, "under_transformers.train", data, tmp_path, signal_at=8, **options)
     (run,) = on_ranks(1, "under_transformers.train", data, tmp_path, resume=8, **options)
     assert run["log"] == expected(data, 0, 1)[16:]
+
+
+def test_a_stored_position_resumes(data, tmp_path):
+    on_ranks(1, "under_transformers.train", data, tmp_path, max_steps=17, save_steps=17)
+    shutil.copy(STORED / "trainer-checkpoint-2.json", tmp_path / "checkpoint-17" / "ingest_state.json")
+    (run,) = on_ranks(1, "under_transformers.train", data, tmp_path, resume=17)
+    assert run["log"] == expected(data, 0, 1)[17:]
 
 
 def test_a_checkpoint_without_the_position_is_refused(data, tmp_path):

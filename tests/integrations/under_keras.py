@@ -71,6 +71,13 @@ def on_one_process(backend, data, folder, runs):
     return {name: fit_in_stages(data, folder / "backup", **options) for name, options in runs.items()}
 
 
+def resumed_with_metadata(data, folder, steps, metadata):
+    os.environ["KERAS_BACKEND"] = "torch"
+    fit(data, folder, fails_at=steps)
+    shutil.copy(metadata, folder / "training_metadata.json")
+    return fit(data, folder)["log"]
+
+
 def on_jax_processes(rank, count, meeting_place, data, folder, stages):
     os.environ["KERAS_BACKEND"] = "jax"
     start_jax(rank, count, meeting_place)

@@ -1,11 +1,14 @@
 """The data that the trainers' tests train on, and checks of the batches that reached a model."""
 
+from pathlib import Path
+
 import numpy as np
 
 import ingest
 import ingest.plan.blocks
 from support.records import blobs, example, ints, write
 
+STORED = Path(__file__).parents[1] / "compatibility" / "stored"
 ROWS, BATCH, EPOCHS = 96, 8, 3
 WINDOW_BYTES = 8 << 10
 """The data fills 12 windows."""
@@ -79,9 +82,13 @@ def check_each_copy_once(runs, steps, resumed):
 
 
 def check_no_replay(run):
-    """Of a run that was resumed two batches before its end. It may also have loaded the start of a further epoch."""
-    assert run["rows"] <= 3 * BATCH
-    assert 0 < run["bytes"] <= 7 * WINDOW_BYTES
+    """Of a run that was resumed two batches before its end. A batch is a window, and getting there may cost one more.
+
+    A trainer that looks at the first batch of another pass reads as much again.
+    """
+    assert run["rows"] in (2 * BATCH, 3 * BATCH)
+    passes = 1 if run["rows"] == 2 * BATCH else 2
+    assert 0 < run["bytes"] <= passes * 3 * WINDOW_BYTES
 
 
 def outcome(log, stream, **more):
