@@ -15,6 +15,9 @@ from ray import cloudpickle
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
+LENDING = "lending"
+"""The threads that answer other actors. Were they shared with tasks, two actors could wait for each other."""
+
 
 class Build(NamedTuple):
     """An installed copy of ingest. The version number is the same for many commits, so the code itself is compared."""
@@ -55,6 +58,13 @@ class IngestWorker:
     @ray.method(num_returns=2)
     def run(self, *args: Any) -> Any:
         return self._worker.run(*args)
+
+    def hold(self, *args: Any) -> None:
+        self._worker.hold(*args)
+
+    @ray.method(concurrency_group=LENDING)
+    def lend(self, rows: dict[int, Any]) -> Any:
+        return self._worker.lend(rows)
 
     def drop(self, keys: list[int]) -> None:
         self._worker.drop(keys)

@@ -6,7 +6,7 @@ All of it runs on the fleet's thread, so it needs no locks.
 import functools
 import textwrap
 import weakref
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 import ray
 from ray.exceptions import ActorUnschedulableError, ObjectLostError, OutOfMemoryError, RayActorError, RayTaskError
 
+from ingest.actors.lending import Elsewhere
 from ingest.actors.placement import Placement
 from ingest.actors.pool import Actor, ActorPool
 from ingest.actors.serialization import Pickled, PickledError, results
@@ -94,7 +95,10 @@ class Dispatcher:
             if task.waits in full or not self._has_inputs(job, task):
                 left.append(job)
             elif (actor := self._placement.choose(job, task, actors)) is not None:
-                self._send(job, task, actor)
+                if (elsewhere := self._arrange_loans(job, task, actor, actors)) is None:
+                    left.append(job)
+                else:
+                    self._send(job, task, actor, elsewhere)
             else:
                 left.append(job)
                 if job.deaths:
@@ -121,9 +125,43 @@ class Dispatcher:
                 job.finish(error=stored.remake.error)
         return not job.done() and all(stored.ref is not None for stored in task.inputs)
 
-    def _send(self, job: FleetFuture, task: Task, actor: Actor) -> None:
-        new_inputs = [stored for stored in task.inputs if not actor.inputs.setdefault(stored.key, False)]
-        request = TaskRequest(new_key(), task.call, task.waits, [stored.key for stored in new_inputs], actor.to_drop)
+    def _arrange_loans(
+        self, job: FleetFuture, task: Task, actor: Actor, actors: list[Actor]
+    ) -> dict[int, Elsewhere] | None:
+        """The pieces of which `actor` is to fetch parts, or None while their lenders have yet to open some of them."""
+        by_node: defaultdict[str | None, list[StoredObject]] = defaultdict(list)
+        for stored in task.inputs if job.takes_parts else ():
+            if stored.rows is not None and stored.node != actor.node and stored.key not in actor.inputs:
+                by_node[stored.node].append(stored)
+        elsewhere, is_ready = {}, True
+        for node, pieces in by_node.items():
+            if (lender := self._placement.lender(node, actor, actors)) is None:
+                continue
+            if new := [each for each in pieces if not lender.inputs.get(each.key) and each.key not in lender.opening]:
+                keys = [piece.key for piece in new]
+                lender.inputs |= dict.fromkeys(keys, False)
+                lender.opening.update(keys)
+                self._when_done(lender.handle.hold.remote(keys, *(piece.ref for piece in new)), self._held, lender, new)
+            is_ready &= all(lender.inputs.get(piece.key) for piece in pieces)
+            elsewhere |= {piece.key: Elsewhere(piece.key, piece.rows or 0, lender.name) for piece in pieces}
+        return elsewhere if is_ready else None
+
+    def _held(self, future: Future[None], lender: Actor, pieces: list[StoredObject]) -> None:
+        for piece in pieces:
+            lender.opening.discard(piece.key)
+            if piece.key not in lender.inputs:
+                lender.to_drop.append(piece.key)  # It was dropped while it was on its way.
+            elif future.exception() is None:
+                lender.inputs[piece.key] = True
+            else:
+                piece.rows = None
+
+    def _send(self, job: FleetFuture, task: Task, actor: Actor, elsewhere: dict[int, Elsewhere]) -> None:
+        job.borrowed = set(elsewhere)
+        whole = [stored for stored in task.inputs if stored.key not in elsewhere]
+        new_inputs = [stored for stored in whole if not actor.inputs.setdefault(stored.key, False)]
+        new_keys = [stored.key for stored in new_inputs]
+        request = TaskRequest(new_key(), task.call, task.waits, new_keys, elsewhere, actor.to_drop)
         actor.running[request.key], actor.last_key, actor.to_drop = (job, task), request.key, []
         self._placement.update_load(actor)
         reply, kept = actor.handle.run.remote(request, *(stored.ref for stored in new_inputs))
@@ -175,13 +213,18 @@ class Dispatcher:
     def _finish(self, job: FleetFuture, task: Task, actor: Actor, reply: TaskReply, kept: Any) -> None:
         job.session.retried(reply.retries)
         job.seconds = reply.seconds
+        if reply.outcome is None:
+            job.takes_parts = False
+            self._queue.appendleft(job)
+            return
         if isinstance(reply.outcome, PickledError):
             job.finish(error=self._explained(reply.outcome.error(), actor))
             return
-        actor.inputs.update((stored.key, True) for stored in task.inputs)
+        actor.inputs.update((stored.key, True) for stored in task.inputs if stored.key not in job.borrowed)
         if reply.keeps_value:
             stored = job.kept
             stored.ref, stored.node, stored.source, stored.remake = kept, actor.node, task, None
+            stored.rows = reply.kept_rows
             self._keep(stored, job)
         try:
             job.finish(results.load(reply.outcome, min(_MAX_PINNED_BYTES, self.pool.store_bytes / 4)))

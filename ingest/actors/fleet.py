@@ -45,16 +45,23 @@ class Session:
         return StoredObject(source=_pickled(value))
 
     def submit(
-        self, task: Callable[..., Any], *args: Any, about: str, affinity: Hashable = None, waits: bool = False
+        self,
+        task: Callable[..., Any],
+        *args: Any,
+        about: str,
+        affinity: Hashable = None,
+        waits: bool = False,
+        picks_of: Callable[..., Any] | None = None,
     ) -> FleetFuture:
         check_same_process(self._fleet.pid)
         if self.is_closed:
             raise closed_error()
         given = [arg.kept if isinstance(arg, FleetFuture) else arg for arg in args]
         inputs = list(dict.fromkeys(arg for arg in given if isinstance(arg, StoredObject)))
-        call = _pickled((task, [Input(arg.key) if isinstance(arg, StoredObject) else arg for arg in given]))
+        call = _pickled((task, [Input(arg.key) if isinstance(arg, StoredObject) else arg for arg in given], picks_of))
         name = getattr(task, "__qualname__", "")
         job = FleetFuture(Task(name, call, inputs, about, affinity, waits), self, self._fleet.cancel)
+        job.takes_parts = picks_of is not None
         self._fleet.add(job)
         if self.is_closed:  # Another thread closed the session just now, and may have missed this job.
             self.close(keeps_workers=True)

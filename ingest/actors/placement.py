@@ -36,6 +36,11 @@ class Placement:
         actor = self._by_affinity.get(task.affinity)
         return actor if actor is not None and actor.handle is not None and not actor.is_retiring else None
 
+    def lender(self, node: str | None, borrower: Actor, actors: list[Actor]) -> Actor | None:
+        """The actor of `node` that `borrower` asks for rows. It stays the same, so that few connections are opened."""
+        there = [actor for actor in actors if actor.node == node]
+        return there[hash(borrower.name) % len(there)] if there else None
+
     def choose(self, job: FleetFuture, task: Task, actors: list[Actor]) -> Actor | None:
         """The least busy actor that may take the task, or None if the task must wait."""
         waits, preferred = task.waits, None if job.deaths else self.actor_for_affinity(task)
@@ -47,7 +52,10 @@ class Placement:
         if not free:
             return None
         if task.affinity is None:
-            inputs = Counter(each.node for each in task.inputs)
+            inputs = Counter(each.node for each in task.inputs if each.node is not None)
+            if len(inputs) == 1:
+                # In file order a task reads one piece. A short wait on its node costs less than moving it.
+                free = [actor for actor in free if actor.node in inputs] or free
             return min(free, key=lambda actor: (actor.loads[waits], -inputs[actor.node], actor.last_key))
         if preferred is None:
             preferred = self._by_affinity[task.affinity] = min(

@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 import time
+import uuid
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ingest.actors import connection, ray_internals
-from ingest.actors.admission import IngestWorker, installed_build
+from ingest.actors.admission import LENDING, IngestWorker, installed_build
 from ingest.actors.tasks import FleetFuture, Task
 from ingest.actors.worker import MAX_WAITING_TASKS
 from ingest.errors import WorkerError, printable
@@ -29,7 +30,7 @@ _START_SECONDS = 120.0
 _STRAGGLER_SECONDS = 3.0
 _SECONDS_TURNED_AWAY = 5.0
 
-_RemoteWorker: Any = ray.remote(IngestWorker)
+_RemoteWorker: Any = ray.remote(concurrency_groups={LENDING: 1})(IngestWorker)
 # The files may be replaced while this process runs, so they are read once, before any actor starts.
 _own_build = functools.cache(installed_build)
 
@@ -47,6 +48,8 @@ class Actor:
 
     handle: Any
     node: str
+    name: str = ""
+    """By it, other actors find this one."""
     created_at: float = field(default_factory=time.monotonic)
     is_ready: bool = False
     is_retiring: bool = False
@@ -60,6 +63,8 @@ class Actor:
     """The key of its latest request. Among equally busy actors, the one that has waited longest is chosen."""
     inputs: dict[int, bool] = field(default_factory=dict)
     """The keys of the objects that were sent to it, and whether each is known to have arrived."""
+    opening: set[int] = field(default_factory=set)
+    """The keys of the pieces that it has been asked to hold for lending, and has not yet confirmed."""
     to_drop: list[int] = field(default_factory=list)
     """The keys of objects that it is to free and of tasks that it is to abandon, not yet sent."""
 
@@ -171,13 +176,15 @@ class ActorPool:
         # Actors on an embedded Ray replace threads, so they get this process's environment and working folder.
         is_embedded = connection.is_embedded()
         environment = {name: text for name, text in os.environ.items() if is_embedded and not name.startswith("RAY_")}
+        name = f"ingest-{uuid.uuid4().hex}"
         handle = _RemoteWorker.options(
+            name=name,
             num_cpus=0,
             max_concurrency=MAX_WAITING_TASKS + 4,
             scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False),
             enable_task_events=False,
         ).remote()
-        self.actors.append(actor := Actor(handle, node))
+        self.actors.append(actor := Actor(handle, node, name))
         path, folder = [os.path.abspath(each) for each in sys.path], os.getcwd() if is_embedded else None
         self._on_start(actor, handle.start.remote(_own_build().digest, path, environment, folder))
         if not self.nodes[node].cpus and not self._has_warned_of_no_cpus:

@@ -36,6 +36,8 @@ class StoredObject:
     ref: Any = None
     """Its object ref, or None before it is stored and after it is lost."""
     node: str | None = None
+    rows: int | None = None
+    """Its number of rows, if it is a piece of which other nodes may fetch parts."""
     source: Pickled | Task | None = None
     """The pickled value, or the task that makes it, from which it can be stored again."""
     remake: "FleetFuture | None" = None
@@ -54,6 +56,10 @@ class FleetFuture(Future):
         """How many workers died while they had it."""
         self.losses = 0
         """How often its inputs or its result were lost."""
+        self.takes_parts = False
+        """Whether it can do with the rows that it reads, in place of whole pieces."""
+        self.borrowed: set[int] = set()
+        """The keys of the inputs that were not sent to its latest actor, which fetches parts of them instead."""
         self._cancel = cancel
 
     def finish(self, value: Any = None, error: BaseException | None = None) -> None:

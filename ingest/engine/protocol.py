@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Self, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ingest.engine.future import Future
 
@@ -13,6 +16,21 @@ class KeptOnWorker:
 
     value: Any
     summary: Any = None
+
+
+@runtime_checkable
+class Divisible(Protocol):
+    """A piece from which some rows can be copied, so that only those travel to another node."""
+
+    @property
+    def rows(self) -> int: ...
+
+    def part(self, rows: NDArray[np.int64]) -> Self:
+        """A piece of only these ascending rows, which still know where they came from."""
+
+
+class WholePiecesNeeded(Exception):
+    """A task cannot finish with the parts of pieces that it was given. The engine runs it again with whole ones."""
 
 
 class Engine(Protocol):
@@ -28,13 +46,23 @@ class Engine(Protocol):
         """A stand-in for an argument that many tasks take, so that it travels to each worker once."""
 
     def submit(
-        self, task: Callable[..., Any], *args: Any, about: str, affinity: Hashable = None, waits: bool = False
+        self,
+        task: Callable[..., Any],
+        *args: Any,
+        about: str,
+        affinity: Hashable = None,
+        waits: bool = False,
+        picks_of: Callable[..., NDArray[np.int64]] | None = None,
     ) -> Future:
         """Run `task(*args)`. It must be idempotent, since it runs again if its worker is lost.
 
         An argument that is a finished future stands for the `value` of its `KeptOnWorker`. `about` names the data in
         error messages. Tasks with one `affinity` run in the same process where possible. `waits` marks a task that
         mostly waits for remote storage, and so should not take a slot from one that computes.
+
+        `picks_of` is for a task whose last arguments are pieces. Given the other arguments, it returns the rows that
+        the task reads, counting through all pieces. The engine may then pass parts of the pieces in their place, with
+        the rows' new numbers as the keyword `picks`.
         """
 
     def pause(self) -> None:

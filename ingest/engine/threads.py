@@ -107,7 +107,13 @@ class Threads:
         return value
 
     def submit(
-        self, task: Callable[..., Any], *args: Any, about: str, affinity: Hashable = None, waits: bool = False
+        self,
+        task: Callable[..., Any],
+        *args: Any,
+        about: str,
+        affinity: Hashable = None,
+        waits: bool = False,
+        picks_of: Callable[..., Any] | None = None,
     ) -> Future:
         check_same_process(self._pid)
         if self._is_closed:

@@ -11,6 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ingest import native
+from ingest.engine.protocol import WholePiecesNeeded
+
+# A piece of one row, which is gathered after the rows of a part to be its padding.
+_PADDING = native.Piece(np.zeros(2 * native.PADDING, np.uint8), np.array([[0, native.PADDING]], np.uint32))
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,27 @@ class Piece:
     spans: NDArray[np.uint32]
     damage: dict[int, str]
     origins: list[Origin]
+    starts_in_whole: NDArray[np.uint32] | None = None
+    """Only in a `part`: where each row starts in the data of the whole piece, to which the origins refer."""
+
+    @property
+    def rows(self) -> int:
+        return len(self.spans)
+
+    @property
+    def starts(self) -> NDArray[np.uint32]:
+        """Where each row starts, as the origins count."""
+        return self.spans[:, 0] if self.starts_in_whole is None else self.starts_in_whole
+
+    def part(self, rows: NDArray[np.int64]) -> "Piece":
+        """A piece of only these ascending rows."""
+        data, offsets = native.Rows((self.for_kernel, _PADDING), np.append(rows, self.rows), 0, 0).join()
+        spans = np.column_stack([offsets[:-2], np.diff(offsets[:-1])]).astype(np.uint32)
+        damaged = np.flatnonzero(np.isin(rows, list(self.damage))).tolist() if self.damage else []
+        bounds = np.searchsorted(rows, [*(origin.first_row for origin in self.origins), self.rows]).tolist()
+        runs = zip(self.origins, itertools.pairwise(bounds), strict=True)
+        origins = [replace(origin, first_row=first) for origin, (first, stop) in runs if first < stop]
+        return Piece(data, spans, {row: self.damage[rows.item(row)] for row in damaged}, origins, self.starts[rows])
 
     @functools.cached_property
     def for_kernel(self) -> native.Piece:
@@ -68,7 +93,7 @@ class Piece:
         return frozenset(origin.head.layout for origin in self.origins)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Piece, (self.data, self.spans, self.damage, self.origins)
+        return Piece, (self.data, self.spans, self.damage, self.origins, self.starts_in_whole)
 
     @classmethod
     def join(cls, data: NDArray[np.uint8], pieces: Sequence["Piece"], starts: Sequence[int]) -> "Piece":
@@ -160,7 +185,7 @@ class EncodedRows:
         picks, starts = self._picks[order], np.empty(len(self), np.int64)
         bounds = itertools.pairwise(np.searchsorted(picks, self._firsts).tolist())
         for (first, piece), (start, stop) in zip(self._numbered(), bounds, strict=True):
-            starts[order[start:stop]] = piece.spans[picks[start:stop] - first, 0]
+            starts[order[start:stop]] = piece.starts[picks[start:stop] - first]
         origins, indexes = self.origins(), self.origin_indexes()
         shifts = np.array([origin.offset - origin.start for origin in origins], np.int64)
         return [origin.url for origin in origins], indexes, starts + shifts[indexes]
@@ -175,6 +200,8 @@ class EncodedRows:
         # The rows are visited in file order, so that the lines of each stretch of data are counted only once.
         for row in sorted(rows, key=lambda row: self._picks[row]):
             piece, origin, start = self._find(row)
+            if self._format.has_lines and piece.starts_in_whole is not None:
+                raise WholePiecesNeeded  # The lines before the row have to be counted.
             if origin is not current:
                 current, counted, line = origin, origin.start, origin.line
             line += self._format.count_lines(piece.data[counted:start], origin.head)
@@ -190,4 +217,4 @@ class EncodedRows:
         index = bisect.bisect_right(self._firsts, pick) - 1
         piece, row = self._pieces[index], pick - self._firsts[index]
         origin = piece.origins[bisect.bisect_right(piece.origins, row, key=lambda each: each.first_row) - 1]
-        return piece, origin, int(piece.spans[row, 0])
+        return piece, origin, int(piece.starts[row])

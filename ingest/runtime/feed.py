@@ -15,7 +15,7 @@ from ingest.engine.protocol import Engine
 from ingest.plan.positions import Wanted
 from ingest.runtime.budget import Budget
 from ingest.runtime.scheduler import Scheduler
-from ingest.runtime.tasks import Task, TaskCutter, arguments_of, decode, task_rows
+from ingest.runtime.tasks import Task, TaskCutter, arguments_of, decode, picks_of, task_rows
 from ingest.runtime.windows import LinesBefore, Window, Windows
 from ingest.stats import Recorder
 
@@ -139,7 +139,8 @@ class Feed:
         if window is None or task is None:
             self._window = None  # Its memory is freed as soon as its tasks have run.
             return False
-        future = self._engine.submit(decode, self._recipe, *arguments_of(task, window), about=window.about)
+        arguments = arguments_of(task, window)
+        future = self._engine.submit(decode, self._recipe, *arguments, about=window.about, picks_of=picks_of)
         self._in_flight.append(InFlight(future, task, window.positions, window.lines_before))
         self._submitted.put(self._in_flight[-1])
         return True

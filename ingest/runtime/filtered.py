@@ -131,7 +131,8 @@ class FilteredWindows(Windows):
             step *= merged(self._engine, len(picks) // step)
             parts = [picks[start : start + step] for start in range(0, len(picks), step)]
             tests = [
-                self._engine.submit(passing, self._test, each, *window.pieces, about=window.about) for each in parts
+                self._engine.submit(passing, self._test, each, *window.pieces, about=window.about, picks_of=_numbers)
+                for each in parts
             ]
         self._ahead.append(_Tested(window, tests))
         return True
@@ -160,10 +161,15 @@ class FilteredWindows(Windows):
         return result
 
 
-def passing(test: RowTest, picks: range, *pieces: Any) -> NDArray[np.bool_]:
+def _numbers(test: RowTest, tested: range) -> NDArray[np.int64]:
+    return np.arange(tested.start, tested.stop)
+
+
+def passing(test: RowTest, tested: range, *pieces: Any, picks: NDArray[np.int64] | None = None) -> NDArray[np.bool_]:
     """Runs on a worker. A bad row passes, so that it keeps a position and is reported when it is decoded in full."""
-    numbers = np.arange(picks.start, picks.stop)
-    rows, bad_rows = test.decoder(pieces, numbers, (0, numbers) if test.decoder.needs_seeds else None)
+    numbers = _numbers(test, tested)
+    picks = numbers if picks is None else picks
+    rows, bad_rows = test.decoder(pieces, picks, (0, numbers) if test.decoder.needs_seeds else None)
     passed = np.ones(len(picks), bool)
     passed[np.delete(np.arange(len(picks)), list(bad_rows)) if bad_rows else slice(None)] = all_hold(
         test.conditions, rows

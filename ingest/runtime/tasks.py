@@ -159,16 +159,31 @@ def arguments_of(task: Task, window: Window) -> tuple[Any, ...]:
     return task, window.positions.start, window.unused_rows, window.permutation, *window.pieces
 
 
-def decode(
-    recipe: Recipe, task: Task, window_start: int, unused_rows: int, permutation: NDArray[Any] | None, *pieces: Any
-) -> Decoded:
-    """Runs on a worker: picks the task's rows out of the window's pieces, decodes them and applies the functions."""
-    began, picks = time.perf_counter(), shifted(task.positions, -window_start)
+def picks_of(
+    recipe: Recipe, task: Task, window_start: int, unused_rows: int, permutation: NDArray[Any] | None
+) -> NDArray[np.int64]:
+    """The numbers of the task's rows among those of the window's pieces."""
+    picks = shifted(task.positions, -window_start)
     if permutation is not None:
         index = slice(picks.start, picks.stop, picks.step) if isinstance(picks, range) else picks
         picks = permutation[index] + np.int64(unused_rows)
+    return as_array(picks)
+
+
+def decode(
+    recipe: Recipe,
+    task: Task,
+    window_start: int,
+    unused_rows: int,
+    permutation: NDArray[Any] | None,
+    *pieces: Any,
+    picks: NDArray[np.int64] | None = None,
+) -> Decoded:
+    """Runs on a worker: picks the task's rows out of the window's pieces, decodes them and applies the functions."""
+    began = time.perf_counter()
+    picks = picks_of(recipe, task, window_start, unused_rows, permutation) if picks is None else picks
     seeds = (recipe.key, as_array(task.positions)) if recipe.decoder.needs_seeds else None
-    rows, bad_rows = recipe.decoder(pieces, as_array(picks), seeds)
+    rows, bad_rows = recipe.decoder(pieces, picks, seeds)
     slots, failure, seconds = len(picks), None, {"decoding": time.perf_counter() - began}
     kept = np.delete(np.arange(slots), list(bad_rows)) if bad_rows else None
     if recipe.steps:

@@ -104,6 +104,22 @@ def shuffled(rows):
     return rows.shuffle(seed=5, buffer="24MiB").batch(500)
 
 
+def only_the_rows_that_a_task_reads_travel(data):
+    def share_moved(stream):
+        """Of the data. The nodes talk over loopback, and the ids that come back take next to nothing."""
+        before = psutil.net_io_counters().bytes_sent
+        assert list(stream(on_ray)) == list(stream(on_threads))
+        return (psutil.net_io_counters().bytes_sent - before) / (ROWS * 4000)
+
+    on_threads = ingest.stream(data, {"id": "int64"}, engine="local")
+    with ingest.stream(data, {"id": "int64"}) as on_ray:
+        assert len(nodes_at_work(on_ray.shuffle())) == 3
+        # With whole pieces, each of the three nodes would fetch the other two thirds: twice the data in all.
+        assert 0.3 < share_moved(lambda rows: rows.shuffle(seed=1).batch(500).epoch(0)) < 0.9
+        assert share_moved(lambda rows: rows.shuffle(seed=2).shard(1, 8, strided=True).batch(100).epoch(0)) < 0.2
+        assert on_ray.stats.retries == 0
+
+
 def losing_a_node_changes_no_batch(cluster, nodes, data):
     with ingest.stream(data, SCHEMA) as rows:
         assert nodes_at_work(rows) == {node.node_id for node in nodes}
@@ -182,6 +198,7 @@ def lose_nodes(data, out):
     cluster, nodes = start_cluster(1, 1, 1)
     os.environ["RAY_ADDRESS"], logged = cluster.address, warnings_logged()
 
+    only_the_rows_that_a_task_reads_travel(data)
     losing_a_node_changes_no_batch(cluster, nodes, data)
     a_node_that_falls_silent_changes_no_part(cluster, nodes, data, f"{out}/silent")
     tasks_go_to_their_inputs_and_lost_inputs_are_made_again(cluster, nodes)

@@ -31,6 +31,14 @@ class _Sequences(NamedTuple):
     is_null: NDArray[np.bool_] | None
     is_null_item: NDArray[np.bool_] | None
 
+    def part(self, rows: _Indexes) -> "_Sequences":
+        def gathered(values: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], _Indexes]:
+            width = max(len(values) // max(int(self.offsets[-1]), 1), 1)
+            return kernel.gather_sequences(width, [values], [self.offsets], np.zeros_like(rows), rows)
+
+        is_null_item = None if self.is_null_item is None else gathered(self.is_null_item.view(np.uint8))[0].view(bool)
+        return _Sequences(*gathered(self.values), None if self.is_null is None else self.is_null[rows], is_null_item)
+
 
 @dataclass(frozen=True)
 class PieceColumns:
@@ -42,6 +50,12 @@ class PieceColumns:
     has_nulls: NDArray[np.bool_] | None = None
     """For each transposed column."""
     sequences: list[_Sequences] = field(default_factory=list)
+
+    def part(self, rows: _Indexes, of_rows: int) -> "PieceColumns":
+        """The columns of some ascending rows, out of that many."""
+        transposed = None if self.transposed is None else self.transposed.reshape(of_rows, -1).take(rows, 0).ravel()
+        batch = _take(self.batch, rows) if self.batch.num_columns else self.batch
+        return PieceColumns(batch, transposed, self.has_nulls, [each.part(rows) for each in self.sequences])
 
 
 class Gatherer:

@@ -42,6 +42,10 @@ class Parsed:
     """For each row, its index in `bad_rows`, or -1 for a good one. None if all are good."""
     bad_rows: list[BadRow]
 
+    def part(self, rows: NDArray[np.int64], of_rows: int) -> "Parsed":
+        faults = None if self.faults is None else self.faults[rows]
+        return Parsed(self.columns.part(rows, of_rows), faults, self.bad_rows)
+
 
 @dataclass
 class ParquetPiece:
@@ -52,12 +56,19 @@ class ParquetPiece:
     """About how many bytes all its columns take."""
     parsed: dict[str, Parsed] = field(default_factory=dict)
     """By the name of each parser that has read it."""
+    kept: NDArray[np.int64] | None = None
+    """Only in a `part`: which of the rows of `parts` it has."""
     rows: int = field(init=False)
     has_damaged_file: bool = field(init=False)
 
     def __post_init__(self) -> None:
-        self.rows = sum(part.size for part in self.parts)
+        self.rows = sum(part.size for part in self.parts) if self.kept is None else len(self.kept)
         self.has_damaged_file = any(part.damage is not None for part in self.parts)
+
+    def part(self, rows: NDArray[np.int64]) -> "ParquetPiece":
+        """A piece of only these ascending rows. It must have been parsed."""
+        parsed = {name: each.part(rows, self.rows) for name, each in self.parsed.items()}
+        return ParquetPiece(self.parts, self.size * len(rows) // self.rows, parsed, rows)
 
 
 class ParquetRows:
@@ -85,7 +96,19 @@ class ParquetRows:
         parts = [part for piece in self.pieces for part in piece.parts]
         firsts = itertools.accumulate((part.size for part in parts), initial=0)
         reasons = {first: part.damage for first, part in zip(firsts, parts, strict=False) if part.damage is not None}
-        return {row: reasons[self._picks[row]] for row in np.flatnonzero(np.isin(self._picks, list(reasons))).tolist()}
+        picks = self._picks_in_ranges()
+        return {row: reasons[picks[row]] for row in np.flatnonzero(np.isin(picks, list(reasons))).tolist()}
+
+    def _picks_in_ranges(self) -> NDArray[np.int64]:
+        """The rows' numbers among all rows of the pieces' ranges, of which a part of a piece has only some."""
+        if all(piece.kept is None for piece in self.pieces):
+            return self._picks
+        (owners, numbers), picks, first = self.in_pieces, np.empty_like(self._picks), 0
+        for owner, piece in enumerate(self.pieces):
+            own = numbers[is_own := owners == owner]
+            picks[is_own] = first + (own if piece.kept is None else piece.kept[own])
+            first += sum(part.size for part in piece.parts)
+        return picks
 
     @functools.cached_property
     def in_pieces(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -99,8 +122,9 @@ class ParquetRows:
         runs = [(part, rows) for piece in self.pieces for part in piece.parts for rows in part.rows]
         firsts = np.cumsum([0, *(len(rows) for _, rows in runs)])
         shifts = np.array([part.first_row + rows.start for part, rows in runs], np.int64) - firsts[:-1]
-        owners = np.searchsorted(firsts, self._picks, "right") - 1
-        return [part.file.url for part, _ in runs], owners, self._picks + shifts[owners]
+        picks = self._picks_in_ranges()
+        owners = np.searchsorted(firsts, picks, "right") - 1
+        return [part.file.url for part, _ in runs], owners, picks + shifts[owners]
 
     def locate(self, rows: Sequence[int]) -> dict[int, tuple[str, int, int | None]]:
         if not rows:
