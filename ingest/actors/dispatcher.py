@@ -133,7 +133,7 @@ class Dispatcher:
         for stored in task.inputs if job.takes_parts else ():
             if stored.rows is not None and stored.node != actor.node and stored.key not in actor.inputs:
                 by_node[stored.node].append(stored)
-        elsewhere, is_ready = {}, True
+        elsewhere, is_ready = dict[int, Elsewhere](), True
         for node, pieces in by_node.items():
             if (lender := self._placement.lender(node, actor, actors)) is None:
                 continue
@@ -227,7 +227,8 @@ class Dispatcher:
             stored.rows = reply.kept_rows
             self._keep(stored, job)
         try:
-            job.finish(results.load(reply.outcome, min(_MAX_PINNED_BYTES, self.pool.store_bytes / 4)))
+            value, job.is_pinned = results.load(reply.outcome, min(_MAX_PINNED_BYTES, self.pool.store_bytes / 4))
+            job.finish(value)
         except Exception as error:
             job.finish(error=error)
 

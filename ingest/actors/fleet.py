@@ -14,6 +14,7 @@ from typing import Any
 
 from ingest.actors import connection
 from ingest.actors.dispatcher import Dispatcher
+from ingest.actors.pool import actor_settings, ranks_on_cluster
 from ingest.actors.serialization import Pickled, results
 from ingest.actors.tasks import FleetFuture, StoredObject, Task
 from ingest.actors.worker import Input
@@ -26,6 +27,8 @@ _REFRESH_SECONDS = 1.0
 _GRACE_SECONDS = 5.0
 
 _fleets: set["Fleet"] = set()
+_ownerless: deque["Fleet"] = deque()
+"""Fleets whose streams have been collected, and whose actors may still be waiting for a next pass."""
 
 
 class Session:
@@ -96,6 +99,7 @@ class Fleet:
 
     def __init__(self, link: object, count: int | None) -> None:
         self._connection, self.pid = link, os.getpid()
+        self._settings = _settings_of_fleet(count)
         self._posted: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self.dispatcher = Dispatcher(count, self._posted.put)
         self._new: deque[FleetFuture] = deque()
@@ -103,9 +107,24 @@ class Fleet:
         self._opening = threading.Lock()
         self._idle_until = time.monotonic() + IDLE_SECONDS
         self._ended: BaseException | None = None
+        self._owner: weakref.ref[object] | None = None
         self._thread = threading.Thread(target=self._serve, name="ingest-fleet", daemon=True)
         _fleets.add(self)
         self._thread.start()
+
+    @classmethod
+    def for_owner(cls, owner: object, link: object, count: int | None) -> "Fleet":
+        """Actors take a second to start, so it takes over those that an earlier owner left, if they would be alike."""
+        found = None
+        with contextlib.suppress(IndexError):
+            found = _ownerless.pop()
+        if found is not None and (found._ended is not None or found._settings != _settings_of_fleet(count)):
+            _ownerless.append(found)
+            found = None
+        release_ownerless()
+        fleet = found or cls(link, count)
+        fleet._owner = weakref.ref(owner, lambda _: _ownerless.append(fleet))
+        return fleet
 
     def open(self, retried: Callable[[int], None]) -> Session | None:
         """A new session, or None if the fleet has ended."""
@@ -139,7 +158,7 @@ class Fleet:
         if not keeps_workers:
             self.release()
 
-    def release(self, waits: bool = True) -> None:
+    def release(self) -> None:
         """End the fleet now, unless a pass is under way."""
         answered = threading.Event()
 
@@ -149,14 +168,10 @@ class Fleet:
                 answered.set()
 
         self._posted.put(release)
-        if waits and self.pid == os.getpid() and threading.current_thread() is not self._thread:
+        if self.pid == os.getpid() and threading.current_thread() is not self._thread:
             deadline = time.monotonic() + _GRACE_SECONDS
             while self._thread.is_alive() and not answered.is_set() and time.monotonic() < deadline:
                 self._thread.join(0.005)
-
-    def release_with(self, owner: object) -> None:
-        """End the fleet once `owner` is collected."""
-        self._owner = weakref.ref(owner, lambda _: self.release(waits=False))
 
     def add(self, job: FleetFuture) -> None:
         self._new.append(job)
@@ -227,9 +242,20 @@ class Fleet:
         _fleets.discard(self)
 
 
+def _settings_of_fleet(count: int | None) -> object:
+    return count, ranks_on_cluster(), actor_settings()
+
+
+def release_ownerless() -> None:
+    with contextlib.suppress(IndexError):
+        while True:
+            _ownerless.pop().release()
+
+
 def disown_all() -> None:
     connection.disown(list(_fleets), [fleet.dispatcher.handles() for fleet in _fleets], results.pinned())
     _fleets.clear()
+    _ownerless.clear()
 
 
 @atexit.register

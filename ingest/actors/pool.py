@@ -30,7 +30,7 @@ _START_SECONDS = 120.0
 _STRAGGLER_SECONDS = 3.0
 _SECONDS_TURNED_AWAY = 5.0
 
-_RemoteWorker: Any = ray.remote(concurrency_groups={LENDING: 1})(IngestWorker)
+_RemoteWorker: Any = ray.remote(concurrency_groups={LENDING: 1})(IngestWorker)  # type: ignore[call-overload]
 # The files may be replaced while this process runs, so they are read once, before any actor starts.
 _own_build = functools.cache(installed_build)
 
@@ -85,7 +85,16 @@ def _name_of(node: dict[str, Any]) -> str:
     return f"{node['NodeManagerAddress']} ({node['NodeManagerHostname']}, id {node['NodeID'][:8]})"
 
 
-def _ranks_on_cluster() -> int:
+def actor_settings() -> tuple[list[str], dict[str, str], str | None]:
+    """The module path, the variables and the working folder that a new actor gets."""
+    path = [os.path.abspath(each) for each in sys.path]
+    if not connection.is_embedded():
+        return path, {}, None
+    # Actors on an embedded Ray replace threads, so they see what threads would.
+    return path, {name: text for name, text in os.environ.items() if not name.startswith("RAY_")}, os.getcwd()
+
+
+def ranks_on_cluster() -> int:
     """Each rank of a training job has a fleet of its own, so each gets only its share of the CPUs."""
     text = os.environ.get("LOCAL_WORLD_SIZE" if connection.is_embedded() else "WORLD_SIZE", "")
     return max(int(text), 1) if text.isdecimal() else 1
@@ -103,7 +112,7 @@ class ActorPool:
         self.driver_node = ray.get_runtime_context().get_node_id()
         self.slots, self.store_bytes = 1, 0.0
         self._count, self._on_start = count, on_start
-        self._ranks = _ranks_on_cluster()
+        self._ranks = ranks_on_cluster()
         self._usable: dict[str, int] = {}
         self._demand = _FIRST_ACTORS
         self._failed_starts: Counter[str] = Counter()
@@ -156,7 +165,7 @@ class ActorPool:
             return  # The actors of draining nodes work for as long as they last.
         self._demand = max(self._demand, tasks)
         places = spread(min(self.slots, self._demand), self._usable)
-        surplus, staying = [], []
+        surplus, staying = list[Actor](), list[Actor]()
         for actor in self.actors:
             places[actor.node] -= 1
             (surplus if places[actor.node] < 0 else staying).append(actor)
@@ -173,9 +182,6 @@ class ActorPool:
                     self.remove(actor)
 
     def _start(self, node: str) -> None:
-        # Actors on an embedded Ray replace threads, so they get this process's environment and working folder.
-        is_embedded = connection.is_embedded()
-        environment = {name: text for name, text in os.environ.items() if is_embedded and not name.startswith("RAY_")}
         name = f"ingest-{uuid.uuid4().hex}"
         handle = _RemoteWorker.options(
             name=name,
@@ -185,8 +191,7 @@ class ActorPool:
             enable_task_events=False,
         ).remote()
         self.actors.append(actor := Actor(handle, node, name))
-        path, folder = [os.path.abspath(each) for each in sys.path], os.getcwd() if is_embedded else None
-        self._on_start(actor, handle.start.remote(_own_build().digest, path, environment, folder))
+        self._on_start(actor, handle.start.remote(_own_build().digest, *actor_settings()))
         if not self.nodes[node].cpus and not self._has_warned_of_no_cpus:
             self._has_warned_of_no_cpus = True
             _log.warning(

@@ -64,14 +64,15 @@ class ResultReader:
     def pinned(self) -> list[Any]:
         return list(self._sizes)
 
-    def load(self, pickled: Pickled, max_pinned_bytes: float) -> Any:
+    def load(self, pickled: Pickled, max_pinned_bytes: float) -> tuple[Any, bool]:
+        """The value, and whether it was left in place."""
         views = [pa.py_buffer(each) for each in pickled.buffers]
         size = sum(view.size for view in views)
         if sum(self._sizes.values()) + size > max_pinned_bytes:
-            return Pickled(pickled.data, [_copy(view) for view in views]).load()
+            return Pickled(pickled.data, [_copy(view) for view in views]).load(), False
         # Each result counts as at least 1 MiB, which keeps the sum above short.
         self._sizes[pin := _Pin(views)] = max(size, 1 << 20)
-        return Pickled(pickled.data, [pa.foreign_buffer(view.address, view.size, pin) for view in views]).load()
+        return Pickled(pickled.data, [pa.foreign_buffer(view.address, view.size, pin) for view in views]).load(), True
 
 
 results = ResultReader()

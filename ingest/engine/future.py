@@ -31,6 +31,8 @@ class Future:
         self.seconds = 0.0
         """How long the task ran on its worker."""
         self.finished_at = 0.0
+        self.is_pinned = False
+        """Whether the result's arrays still lie in Ray's object store."""
         self._outcome: dict[None, tuple[Any, BaseException | None]] = {}
         self._callback: Callable[[], None] | None = None
         self._pid = os.getpid()

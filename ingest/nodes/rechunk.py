@@ -57,7 +57,7 @@ def _compacted(chunk: Chunk, size: int, missing: int, by_position: bool) -> Iter
     Each piece ends where a batch does. The batch that is being gathered still lacks `missing` rows.
     """
     rows, total_bytes = chunk.whole.num_rows, chunk.whole.get_total_buffer_size()
-    if rows <= MOST_BATCHES_SHARING_MEMORY * size or total_bytes <= 2 * _SMALLEST_COPY:
+    if chunk.is_pinned or rows <= MOST_BATCHES_SHARING_MEMORY * size or total_bytes <= 2 * _SMALLEST_COPY:
         yield chunk
         return
     step = max(_SMALLEST_COPY * rows // (total_bytes * size), 1) * size

@@ -49,6 +49,8 @@ class Chunk:
     after: After = _no_cursor
     place: PlaceOf | None = None
     """Only where the run `needs_places`."""
+    is_pinned: bool = False
+    """Whether `whole` lies in memory of the engine's, which itself limits how much of that a caller can keep."""
 
     @classmethod
     def nothing(cls) -> "Chunk":
@@ -84,6 +86,7 @@ class Chunk:
             first, last = np.searchsorted(self.kept, (start, stop)).tolist()
             kept = self.kept[first:last] - start
         cut = Chunk(self.whole, self.first + first, last - first, stop - start, kept, counted_from(start, after))
+        cut.is_pinned = self.is_pinned
         if (place := self.place) is not None:
             cut.place = counted_from(start, place)
         return cut
@@ -108,7 +111,7 @@ class Chunk:
         return Chunk(pa.concat_batches([self.rows]), 0, self.size, self.slots, self.kept, self.after, self.place)
 
     def with_after(self, after: After) -> "Chunk":
-        return Chunk(self.whole, self.first, self.size, self.slots, self.kept, after, self.place)
+        return Chunk(self.whole, self.first, self.size, self.slots, self.kept, after, self.place, self.is_pinned)
 
     def at_positions(self, positions: Positions) -> "Chunk":
         """The same, with the positions of its slots as their places."""

@@ -46,6 +46,7 @@ def read(run: Run, request: Request) -> Generator[Chunk, None, None]:
                 if (submitted := feed.take()) is None:
                     return
                 decoded: Decoded = submitted.future.result()
+            decoded.chunk.is_pinned = submitted.future.is_pinned
             edges, lines_before = submitted.task.edges, submitted.lines_before
             del submitted
             estimate.note(decoded.chunk.whole, decoded.chunk.slots)

@@ -83,8 +83,7 @@ class Workers:
 
         while (fleet := self._fleet) is None or (session := fleet.open(recorder.retried)) is None:
             looks = launcher.looks_on_this_machine and not os.environ.get("RAY_ADDRESS")
-            self._fleet = Fleet(connection.connect(_named_cluster(), looks), self.count)
-            self._fleet.release_with(self)
+            self._fleet = Fleet.for_owner(self, connection.connect(_named_cluster(), looks), self.count)
         return session
 
 

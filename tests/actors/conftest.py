@@ -10,7 +10,10 @@ from support.records import write_numbered
 def no_leftover_actors():
     """These tests count actors, and in a parallel run any other test may have come before them and left some."""
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        from ingest.actors.fleet import release_ownerless
+
         gc.collect()
+        release_ownerless()
         eventually(lambda: not actor_pids())
 
 

@@ -60,23 +60,30 @@ def test_leaving_a_pass_frees_its_workers(shards, engine, leave, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_warm_fleet_is_freed_by_collection_and_by_idling(shards, ray_engine, monkeypatch):
-    monkeypatch.setattr("ingest.actors.fleet.IDLE_SECONDS", 3600)
-    stream = ingest.stream(shards, SCHEMA, engine=ray_engine, workers=1)
-    assert len(column(stream)) == 6000
-    assert (pids := actor_pids())
-    del stream
-    gc.collect()
-    eventually(lambda: not any(map(is_running, pids)))
+def test_a_warm_fleet_serves_the_next_stream_if_it_is_alike_and_is_freed_by_idling(shards, ray_engine, monkeypatch):
+    def seen_by_a_new_stream():
+        gc.collect()
+        stream = ingest.stream(shards, SCHEMA, engine=ray_engine, workers=1).take(1)
+        (row,) = stream.map(lambda _: {"pid": os.getpid(), "shade": os.environ["SHADE"]}).to_table().to_pylist()
+        return row["pid"], row["shade"]
 
-    monkeypatch.setattr("ingest.actors.fleet.IDLE_SECONDS", 0.1)
+    monkeypatch.setattr("ingest.actors.fleet.IDLE_SECONDS", 3600)
+    monkeypatch.setenv("SHADE", "red")
+    first, _ = seen_by_a_new_stream()
+    assert seen_by_a_new_stream() == (first, "red")
+    monkeypatch.setenv("SHADE", "blue")
+    second, shade = seen_by_a_new_stream()
+    assert shade == "blue"
+    eventually(lambda: not is_running(first))
+
+    gc.collect()
     stream = ingest.stream(shards, SCHEMA, engine=ray_engine, workers=1)
     next(batches := iter(stream))
+    monkeypatch.setattr("ingest.actors.fleet.IDLE_SECONDS", 0.1)
     time.sleep(0.6)
-    pids = actor_pids()
-    assert pids, "a slow consumer is not idle"
+    assert actor_pids() == [second], "a slow consumer is not idle"
     assert column(batches)[-1] == 5999
-    eventually(lambda: not any(map(is_running, pids)))
+    eventually(lambda: not is_running(second))
 
 
 def test_a_users_exception_carries_their_traceback(shards, engine):

@@ -94,6 +94,7 @@ CHAINS = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore::ingest.IngestWarning")
 @pytest.mark.parametrize("chain", CHAINS)
 @pytest.mark.parametrize("write", [tfrecord, csv, parquet])
