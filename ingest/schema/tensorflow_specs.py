@@ -1,10 +1,13 @@
 """TensorFlow's feature specs, which are known by their attributes so that TensorFlow is never imported."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ingest.errors import SchemaError
+import numpy as np
+
+from ingest.errors import IngestWarning, SchemaError
 from ingest.schema.features import Feature, Fixed, Ragged, Steps, as_feature
 
 
@@ -60,6 +63,15 @@ def _steps_of(feature: Feature) -> Steps:
 def _sequence(spec: Any, in_sequence: bool) -> Feature:
     # TensorFlow takes this spec for a plain feature only with allow_missing, and its default is then only padding.
     if spec.allow_missing and not in_sequence:
+        if (padding := _plain(getattr(spec, "default_value", None))) is not None and any(np.ravel(padding).tolist()):
+            padding = np.asarray(padding).tolist()
+            warnings.warn(
+                f"the default_value of a FixedLenSequenceFeature is not used: each row keeps its own length, and "
+                f"padded_batch pads with 0 or empty text. To pad as tf.io.parse_example does, pass "
+                f"padding_values={padding!r} to padded_batch, and leave default_value out",
+                IngestWarning,
+                stacklevel=1,
+            )
         return Ragged(spec.dtype, spec.shape)
     return Steps(Fixed(spec.dtype, spec.shape), required=not spec.allow_missing)
 

@@ -1,9 +1,11 @@
 import subprocess
 import sys
+import warnings
 from collections import namedtuple
 from types import SimpleNamespace
 
 import pytest
+from support.records import example, ints, write
 
 import ingest
 from ingest import Fixed, Image, Ragged, Raw, Schema, Steps, Tensor
@@ -14,6 +16,15 @@ VarLen = namedtuple("VarLenFeature", "dtype")
 InSequence = namedtuple("FixedLenSequenceFeature", "shape dtype allow_missing default_value", defaults=[False, None])
 RaggedSpec = namedtuple("RaggedFeature", "dtype value_key partitions", defaults=[None, ()])
 INT64, STRING = SimpleNamespace(name="int64"), SimpleNamespace(name="string")
+
+
+def test_a_default_that_tensorflow_would_pad_with_names_padding_values(tmp_path):
+    source = write(tmp_path / "a", [example(x=ints(1, 2, 3)), example(x=ints(4))])
+    with pytest.warns(ingest.IngestWarning, match="padding_values=-1"):
+        stream = ingest.stream(source, {"x": InSequence([], INT64, True, -1)})
+    assert next(iter(stream.padded_batch(2, padding_values=-1).numpy()))["x"].tolist() == [[1, 2, 3], [4, -1, -1]]
+    with warnings.catch_warnings(action="error"):
+        Schema({"x": InSequence([], INT64, True, 0), "y": InSequence([], STRING, True, b"")})
 
 
 def test_feature_specs():
