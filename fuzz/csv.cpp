@@ -1,4 +1,4 @@
-// Fuzzes the CSV framer, splitter and parser. The first six bytes choose the options, and the rest is the file.
+// Fuzzes the CSV framer, splitter and parser. The first seven bytes choose the options, and the rest is the file.
 #include "csv/csv.h"
 
 #include <cmath>
@@ -56,6 +56,19 @@ std::vector<Row> check_framing(const uint8_t* data, size_t size, size_t step, si
     return whole;
 }
 
+// Where both splitters apply, they must find the same cells.
+void check_splitting(const std::vector<Bytes>& rows, const Dialect& dialect) {
+    if (dialect.trim || dialect.has_long_delimiter()) return;
+    for (const Bytes row : rows) {
+        std::vector<Cell> usual(row.size() + 1 + kSpareCells), bytewise(usual.size());
+        std::vector<uint8_t> scratch(2 * row.size() + kPadding);
+        uint8_t* free = scratch.data();
+        const size_t count = split(row, dialect, usual.data(), row.size() + 1, free);
+        require(count == split_bytewise(row, dialect, bytewise.data(), row.size() + 1, free));
+        for (size_t n = 0; n < count; ++n) require(usual[n].bytes().view() == bytewise[n].bytes().view());
+    }
+}
+
 // What is read as a float64 must be what the C library reads.
 void check_real(Bytes text, double value) {
     const std::string copy(text.view());
@@ -68,14 +81,26 @@ void check_real(Bytes text, double value) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-    if (size < 6) return 0;
+    if (size < 7) return 0;
     const uint8_t style = data[0], marks = data[1], shape = data[2];
     const size_t longest = data[3] < 128 ? data[3] + 1 : 1 << 20, step = data[4] + 1 + size / 32, first_type = data[5];
-    data += 6, size -= 6;
-    const Dialect dialect{",;\t "[style & 3],    style & 4 ? kNone : '"', style & 8 ? '\\' : kNone,
-                          (style & 16) != 0,     (style & 32) == 0,       static_cast<Blank>((style >> 6) % 3),
-                          marks & 128 ? "#" : ""};
+    const uint8_t extras = data[6];
+    data += 7, size -= 7;
+    Dialect dialect{",;\t "[style & 3],    style & 4 ? kNone : '"', style & 8 ? '\\' : kNone,
+                    (style & 16) != 0,     (style & 32) == 0,       static_cast<Blank>((style >> 6) % 3),
+                    marks & 128 ? "#" : ""};
     Notation notation{".,\0."[marks & 3], "\0,. '\0\0\0" [marks >> 2 & 7], {}, {}};
+    if (dialect.escape != kNone) dialect.escapes = static_cast<Escapes>(extras & 3);
+    dialect.keeps_return = extras & 4;
+    dialect.watched_width = extras & 8 ? 2 : 0;
+    if (const size_t kind = extras >> 4 & 7; kind > 5) dialect.delimiter = ' ', dialect.least_blanks = kind - 5;
+    else if (kind > 1) {
+        constexpr const char* kLong[] = {"::", " | ", "\t\t", "\u00A7"};
+        dialect.long_delimiter = kLong[kind - 2];
+        dialect.delimiter = static_cast<uint8_t>(dialect.long_delimiter[0]);
+    }
+    notation.is_from_postgres = dialect.escapes == Escapes::postgres;
+    notation.refuses_null_mark = extras & 128;
     if (marks & 32) notation.day_first = shape & 64;
     if (marks & 64) notation.null_values = {{"", "NA", shape & 128 ? "-9" : "?"}};
 
@@ -89,6 +114,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
         rows.push_back({buffer.data(), buffer.data() + row.size});
         layout_of_row.push_back(rows.size() % 3 == 0);
     }
+    check_splitting(rows, dialect);
     count_lines({data, data + size}, dialect.lone_return);
 
     constexpr ValueType kTypes[] = {{Family::real, 8},
@@ -130,7 +156,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
         for (size_t i = 0; i < rows.size() * count; ++i)
             require(is_utf8({values + offsets[i], values + offsets[i + 1]}));
     }
-    if (width == 1 && first_type == 0 && !marks && !shape && !(style & 31))
+    if (width == 1 && first_type == 0 && !marks && !shape && !(style & 31) && !extras)
         for (size_t row = 0; row < rows.size(); ++row) {
             const auto is_of_row = [&](const Fault& fault) { return fault.row == row; };
             if (std::none_of(parsed.faults.begin(), parsed.faults.end(), is_of_row))

@@ -39,11 +39,9 @@ def tensor(rng):
 
 def csv(rng):
     cells = ["1", "-2.5e3", "007", "", '"a,""b""\n"', "2020-01-02", "2020-01-02T03:04:05Z", "true", " x", '5" é', "1,5"]
-    end, delimiter = rng.choice(["\n", "\r\n"]), rng.choice(",;\t")
-    return (
-        rng.randbytes(rng.randrange(5))
-        + "".join(delimiter.join(rng.choices(cells, k=4)) + end for _ in range(5)).encode()
-    )
+    cells += ["\\N", "a\\\nb\\101\\x4", '"\\"a\\\\"', "\\\\x00ff", "\n\\.\n\n"]
+    end, delimiter = rng.choice(["\n", "\r\n"]), rng.choice([*",;\t", "::", " | ", "  "])
+    return rng.randbytes(7) + "".join(delimiter.join(rng.choices(cells, k=4)) + end for _ in range(5)).encode()
 
 
 def parquet(rng):

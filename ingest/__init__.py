@@ -25,6 +25,7 @@ from ingest.errors import (
 )
 from ingest.formats.csv.options import Csv
 from ingest.formats.proto import Proto
+from ingest.formats.text import Text
 from ingest.limits import Limits
 from ingest.schema.crops import CenterCrop, RandomCrop
 from ingest.schema.decoded import Image, Raw, Tensor
@@ -68,6 +69,7 @@ __all__ = [
     "StorageError",
     "Stream",
     "Tensor",
+    "Text",
     "UsageError",
     "WorkerError",
     "convert",

@@ -18,7 +18,9 @@ _ELLIPSIS_IN_JSON = {"...": None}
 class Advice(NamedTuple):
     """Something that the user can write. Among its values, `...` stands for one that the user must choose."""
 
-    kind: Literal["argument", "csv", "feature", "feature_option", "given_feature", "limit", "proto", "inferred_schema"]
+    kind: Literal[
+        "argument", "csv", "text", "feature", "feature_option", "given_feature", "limit", "proto", "inferred_schema"
+    ]
     positional: Sequence[Any]
     named: dict[str, Any]
 
@@ -27,6 +29,8 @@ class Advice(NamedTuple):
         match self.kind, self.positional:
             case "csv", _:
                 return f"ingest.Csv({', '.join(named)})"
+            case "text", _:
+                return f"format=ingest.Text({', '.join(named)})"
             case "feature", [type_name, *values]:
                 return f"{type_name}({', '.join([*map(_literal, values), *named])})"
             case "given_feature", [feature]:
@@ -77,6 +81,11 @@ def argument(*name: str, **value: Any) -> Message:
 def csv(**options: Any) -> Message:
     """CSV options with the call round them: `ingest.Csv(header=True)`."""
     return Message(Advice("csv", (), options))
+
+
+def text(**options: Any) -> Message:
+    """The options of lines of text: `format=ingest.Text(encoding="cp1252")`."""
+    return Message(Advice("text", (), options))
 
 
 def feature(type_name: str, /, *values: Any, **options: Any) -> Message:

@@ -46,6 +46,10 @@ def _settings(document: Any) -> Settings:
         raise UsageError(f"this is job file version {version}; this ingest reads versions 1 and {VERSION}")
     if version > 1:
         document = _expanded(document, (), {})
+    if "encoding" in document and "csv" not in document:  # Lines of text have one too, and are no CSV.
+        document = {key: each for key, each in document.items() if key != "encoding"} | {
+            "csv": {"encoding": document["encoding"]}
+        }
     for key in _CSV_KEYS.keys() & document.keys():
         raise UsageError(f"{key!r} belongs under `csv:`, indented")
     settings = _mapping("a job file", document, _KEYS)

@@ -11,6 +11,7 @@ import typer
 from ingest.cli import values
 from ingest.errors import UsageError
 from ingest.formats.csv.options import Csv
+from ingest.formats.text import Text
 
 Settings = dict[str, Any]
 """The settings that the user gave, under the library's argument names. The CSV options are a dict under `csv`."""
@@ -116,7 +117,8 @@ WRITING = Group(
 CSV = Group(
     "CSV (what is not given is found from the first file)",
     (
-        Option("delimiter", values.delimiter, "CHAR", "Between cells, as in ';' or tab."),
+        Option("dialect", values.word, "NAME", "For a dump: postgres, mysql or spark. Else standard."),
+        Option("delimiter", values.delimiter, "TEXT", "Between cells: ';', '::', tab, whitespace or aligned."),
         Option("header", values.switch, None, "Whether the first row names the columns."),
         Option("names", values.names, "A,B", "The names of all columns."),
         Option("skip_rows", values.number, "N", "The lines above the header."),
@@ -129,7 +131,7 @@ CSV = Group(
         Option("thousands", values.text, "CHAR", "Between groups of digits."),
         Option("day_first", values.switch, None, "Whether 01/02/2024 is in February."),
         Option("null_values", values.null_values, "A,B", "What stands for a missing value."),
-        Option("encoding", values.word, "NAME", "The text encoding. The default is utf-8."),
+        Option("encoding", values.word, "NAME", "The text encoding, also of --format text. The default is utf-8."),
         Option(
             "record_defaults",
             values.defaults,
@@ -184,6 +186,10 @@ def as_arguments(settings: Settings) -> dict[str, Any]:
     csv, proto = arguments.pop("csv", None), arguments.pop("proto", None)
     if proto and (csv or arguments.get("format", "tfrecord") != "tfrecord"):
         raise UsageError("--proto reads TFRecord files; leave out --format and the CSV options")
+    if csv and arguments.get("format") == "text":
+        if set(csv) == {"encoding"}:
+            return arguments | {"format": Text(**csv)}
+        csv = csv.keys() - {"encoding"}
     if csv and arguments.get("format", "csv") != "csv":
         raise UsageError(f"{min(csv)} is an option of CSV, but the format is {arguments['format']!r}")
     return arguments | ({"format": proto or Csv(**csv)} if proto or csv else {})

@@ -44,6 +44,8 @@ def _flag(name: str, value: Any) -> str:
         return option.flag if option.metavar else f"{option.flag} or {option.negated_flag}"
     if name == "schema":
         return f"{option.flag} and a file that holds {_yaml(value)}"
+    if isinstance(value, list):
+        value = ",".join(value)
     return f"{option.flag} {shlex.quote('' if value is None else str(value))}"
 
 

@@ -122,9 +122,9 @@ class FramedFormat(Format):
         """The schema, where it does not depend on the data."""
         return None
 
-    def doubt_without_schema(self) -> str | None:
-        """A warning about a guess, to give only where the user has no schema that would confirm or refute it."""
-        return None
+    def doubts_without_schema(self) -> tuple[str, ...]:
+        """Warnings about guesses, to give only where the user has no schema that would confirm or refute them."""
+        return ()
 
     def observe(self, rows: EncodedRows) -> Any:
         """Gather evidence for inferring the schema. Bad rows are ignored here, and reported when they are read."""

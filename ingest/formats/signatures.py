@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import json
 import re
+from collections.abc import Callable
 
 from ingest import advice
 
@@ -63,7 +64,7 @@ def known_archive(names: set[str]) -> str | None:
     return None
 
 
-def wide_encoding(head: bytes) -> str | None:
+def wide_encoding(head: bytes, options: Callable[..., str] = advice.csv) -> str | None:
     """Why text that starts with `head` needs `encoding=`, where it is UTF-16 or UTF-32."""
     encoding = None
     if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
@@ -72,7 +73,7 @@ def wide_encoding(head: bytes) -> str | None:
         encoding = "utf-16"
     elif match := re.fullmatch(rb"([\t\n\r -~]\0){5,}|(\0[\t\n\r -~]){5,}", head[: min(len(head) // 2 * 2, 16)]):
         encoding = "utf-16-le" if match[1] else "utf-16-be"
-    return encoding and f"this is {encoding[:6].upper()} text, not UTF-8; pass " + advice.csv(encoding=encoding)
+    return encoding and f"this is {encoding[:6].upper()} text, not UTF-8; pass " + options(encoding=encoding)
 
 
 def is_binary(head: bytes) -> bool:
@@ -84,16 +85,34 @@ def is_binary(head: bytes) -> bool:
     return start.count(0) * 8 > len(start) or start.decode(errors="replace").count("\ufffd") > 1
 
 
-def other_text(head: bytes) -> str | None:
-    """Why text that starts with `head` is not a table, where it is of another known kind."""
+def _as_json_lines(head: bytes, uri: str) -> str:
+    # A filter costs a stream its length, so it is shown only where it is needed.
+    filter = '.filter(lambda row: row["line"].strip())' if re.search(rb"(^|\n)[ \t\r]*\n", head) else ""
+    return (
+        "these two lines of Python read it:\n"
+        "    import json, ingest\n"
+        f'    rows = ingest.stream({uri!r}, format="text"){filter}.map(lambda row: json.loads(row["line"]))'
+    )
+
+
+def other_text(head: bytes, uri: str) -> str | None:
+    """Why text that starts with `head` is not a table, where it is of another known kind. `uri` names the files."""
     text = head.removeprefix(codecs.BOM_UTF8).lstrip()
     if re.match(rb"<\?xml|<!doctype|<html", text, re.IGNORECASE):
         return "this seems to be HTML or XML, not TFRecord or CSV (did a download fail?); " + _AS_LINES
     first, _, rest = text.partition(b"\n")
     if text.startswith((b"{", b"[")):
         with contextlib.suppress(ValueError, RecursionError):
-            json.loads(first)
-            return f"this seems to be JSON{' lines' if rest.strip() else ''}, not TFRecord or CSV; " + _AS_LINES
+            is_object = isinstance(json.loads(first), dict)
+            if is_object or rest.strip():
+                kind = "JSON lines" if rest.strip() else "one line of JSON"
+                return (
+                    f"this seems to be {kind}, not TFRecord or CSV; "
+                    + _AS_LINES
+                    + ". To parse the lines too, "
+                    + _as_json_lines(head, uri)
+                )
+            return "this seems to be JSON, not TFRecord or CSV; " + _AS_LINES
         if re.match(rb'[\[\s]*\{\s*"[^"\n]*"\s*:|\[\s*\n', text):
             return "this seems to be JSON, not TFRecord or CSV; " + _AS_LINES
     return None

@@ -1,6 +1,7 @@
 """A zip archive that holds one data file, which is read as a compressed file is."""
 
 import io
+import posixpath
 import struct
 import zipfile
 from collections.abc import Callable, Iterator
@@ -11,12 +12,14 @@ from ingest import storage
 from ingest.errors import DataError, IngestError, printable
 from ingest.formats import signatures
 from ingest.formats.compression import BrokenStream, inflate
+from ingest.formats.sidecar_names import Named, kind_of
 
 _METHODS = {0: None, 8: "deflate", 12: "bzip2", 93: "zstd", 95: "xz"}
 _OTHER_METHODS = {9: "Deflate64", 14: "LZMA", 98: "PPMd"}
 _IS_ENCRYPTED = 1
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _TAIL_BYTES = 66 << 10
+_SMALL_BYTES = 64 << 10
 _NAMES_SHOWN = 8
 
 
@@ -51,6 +54,7 @@ def data_member(file: storage.File) -> zipfile.ZipInfo:
     if reason := signatures.known_archive({each.filename for each in members}):
         raise DataError(reason, file=file.url)
     members = [each for each in members if all(map(storage.is_data, _parts(each.filename)))] or members
+    members = _without_sidecars(members)
     if not members:
         raise DataError("this zip archive holds no file", file=file.url)
     if len(members) > 1:
@@ -67,6 +71,20 @@ def data_member(file: storage.File) -> zipfile.ZipInfo:
         method = _OTHER_METHODS.get(member.compress_type, f"method {member.compress_type}")
         raise DataError(f"this zip archive is packed with {method}; unpack it first", file=file.url)
     return member
+
+
+def _without_sidecars(members: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
+    """Documents go, and so does metadata that is small and has another ending than the data."""
+    members = [each for each in members if kind_of(each.filename) is not Named.DOCUMENT] or members
+    if len(data := [each for each in members if kind_of(each.filename) is not Named.METADATA]) != 1:
+        return members
+    ending, size = posixpath.splitext(data[0].filename)[1], data[0].file_size
+    others = (each for each in members if each is not data[0])
+    return (
+        members
+        if any(each.filename.endswith(ending) or each.file_size > max(size, _SMALL_BYTES) for each in others)
+        else data
+    )
 
 
 def _parts(path: str) -> list[str]:

@@ -18,6 +18,7 @@ from ingest.sources.parquet.source import ParquetSource
 from ingest.sources.parquet.table_formats import refuse_table_formats
 from ingest.sources.path_columns import warn_of_partitions
 from ingest.sources.records import RecordSource
+from ingest.sources.sidecars import without_sidecars
 
 
 def open_files(
@@ -43,6 +44,7 @@ def open_files(
         raise UsageError(f"origin must be True or False, not {origin!r}")
     given = None if schema is None else as_schema(schema, storage_options)
     files, described = tfds.list_split(uri, split, storage_options)
+    files = without_sidecars(files, uri, format)
     chosen = resolve_format(format, files, limits or Limits())
     cache = Index(index, storage_options, chosen, blocks.BLOCK_BYTES)
     cache.is_writable = writes_index

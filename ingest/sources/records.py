@@ -63,7 +63,7 @@ class RecordSource(FileSource):
         else:
             known = format.known_schema()
             self.known_schema = None if known is None else self.path_columns.added_to(known)
-            if doubt := format.doubt_without_schema():
+            for doubt in format.doubts_without_schema():
                 warnings.warn(doubt, IngestWarning, stacklevel=1)
         self.is_inferred = self.known_schema is None
 

@@ -39,7 +39,8 @@ def stream(
         schema: The columns to read: a dict of names and features, a `pyarrow.Schema`, a TensorFlow feature spec or the
             path of a schema file. None infers them, or takes the `features.json` of a TensorFlow Datasets folder.
         format: None decides by content. It may be "tfrecord", "parquet", "csv" or an `ingest.Csv` with options, "text"
-            for lines, "records" for unparsed TFRecord payloads, or an `ingest.Proto` for other messages.
+            or an `ingest.Text` for lines, "records" for unparsed TFRecord payloads, or an `ingest.Proto` for other
+            messages.
         engine: Where the work runs: "local" on threads, "ray" on actors, and "auto" on Ray only if a cluster is
             connected or named by RAY_ADDRESS. The rows and their order are the same on each.
         workers: How many threads or actors to use. The default is this process's share of the cores.

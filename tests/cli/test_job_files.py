@@ -110,6 +110,9 @@ def test_credentials_are_not_repeated(cli, job):
 
 
 CSV_OPTIONS = [
+    ("a\\nb\n\\N\n", ["--dialect", "Postgres"], "dialect: postgres", {"column_0": ["a\nb", None]}),
+    ("a::b\nx::y\n", ["--delimiter", "::"], "delimiter: '::'", {"a": ["x"], "b": ["y"]}),
+    ("a b\nx\ty\n", ["--delimiter", "whitespace"], "delimiter: whitespace", {"a": ["x"], "b": ["y"]}),
     ("a:b\n1:2\n", ["--delimiter", ":"], "delimiter: ':'", {"a": [1], "b": [2]}),
     ("a,b\tc\nx,y\tz\n", ["--delimiter", ","], "delimiter: ','", {"a": ["x"], "b\tc": ["y\tz"]}),
     ("1\n2\n", ["--header"], "header: yes", {"1": [2]}),
@@ -142,6 +145,14 @@ def test_a_csv_option_works_as_a_flag_and_as_a_key(cli, job, folder, text, flags
     assert cli("convert", "t.csv", "flag", *flags).text
     assert job(f"source: t.csv\ndestination: key\ncsv:\n  {key}\n").text
     assert pq.read_table("flag").to_pydict() == pq.read_table("key").to_pydict() == expected
+
+
+def test_lines_of_text_take_an_encoding(cli, job, folder):
+    (folder / "t.txt").write_bytes("é\n".encode("cp1252"))
+    assert "--encoding cp1252" in cli("convert", "t.txt", "no", "--format", "text").error
+    assert cli("convert", "t.txt", "flag", "--format", "text", "--encoding", "cp1252").text
+    assert job("source: t.txt\ndestination: key\nformat: text\nencoding: cp1252\n").text
+    assert pq.read_table("flag").to_pydict() == pq.read_table("key").to_pydict() == {"line": ["é"]}
 
 
 def test_csv_options_from_the_file_and_from_flags_join(job, folder):

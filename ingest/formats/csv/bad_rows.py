@@ -8,9 +8,12 @@ from ingest.errors import CorruptRecordError
 from ingest.formats.base import IN_INFERRED_SCHEMA
 from ingest.formats.csv.columns import Column
 from ingest.formats.csv.dialect import Dialect, Layout
+from ingest.formats.csv.dumps import NULL_MARK_ADVICE
 from ingest.formats.csv.headers import NOT_UTF8
 from ingest.formats.csv.inference import advice_on
+from ingest.formats.csv.options import ALIGNED, WHITESPACE
 from ingest.formats.csv.sample import is_word
+from ingest.formats.text import IF_A_DUMP
 from ingest.native import csv as kernel
 from ingest.native.csv import Family
 from ingest.schema.features import Fixed
@@ -34,9 +37,12 @@ def wrong_count(row: bytes, dialect: Dialect, layout: Layout, names: list[str]) 
         remedy = "For plain lines pass " + advice.argument(format="text")
         remedy += "; for a table, " + advice.csv(delimiter=...) + " or " + advice.argument("skip_rows")
     else:
-        remedy = f"A cell that holds {dialect.delimiter!r} needs quotes. Mend it, or " + _SKIP
+        held = "blanks" if dialect.delimiter in (WHITESPACE, ALIGNED) else repr(dialect.delimiter)
+        remedy = f"A cell that holds {held} needs quotes. Mend it, or " + _SKIP
         if layout.names is not None:
             remedy += "; if the header has too few names, pass " + advice.csv(names=[...])
+    if b"\\" in row and dialect.program is None:
+        remedy += IF_A_DUMP
     reason = f"the row has {count} cell{'s' * (count != 1)}, not {layout.width}: {shown!r}. " + remedy
     return BadRow(reason, names[count] if count < len(names) else None, CorruptRecordError)
 
@@ -60,6 +66,8 @@ def bad_cell(problem: kernel.Problem, column: Column, source: str, cell: bytes) 
         return BadRow(reason + advice.argument("encoding"), source)
     if problem is kernel.Problem.NOT_TEXT or "\ufffd" in text:
         return BadRow(f"{cell[:80]!r} is not UTF-8 text; " + NOT_UTF8, source)
+    if problem is kernel.Problem.NULL_MARK:
+        return BadRow("the cell is \\N, which may stand for null. " + NULL_MARK_ADVICE, source, skippable=False)
     if problem is kernel.Problem.ABSENT:
         reason = "this file has no such column; pass " + default + " or " + nullable
         return BadRow(reason + " in " + advice.argument("schema"), source, skippable=False)

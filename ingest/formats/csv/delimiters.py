@@ -1,10 +1,14 @@
 """Finding the delimiter, and whether spaces follow it."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
 from ingest import advice
+from ingest.errors import DataError
 from ingest.formats.csv.dialect import Dialect
+from ingest.formats.csv.long_delimiters import find_long_delimiter
+from ingest.formats.csv.options import ALIGNED, WHITESPACE
 from ingest.formats.csv.sample import Row, Sample, is_value, usual_width
 
 _USUAL = ",\t;|\x01"
@@ -19,7 +23,22 @@ def find_dialect(sample: Sample, given: Dialect, find_trim: bool) -> Dialect:
         return replace(given, delimiter=delimiter, trim=trim)
 
     if known := given.delimiter or sample.separator:
+        _check_present(sample, known)
         return with_delimiter(known)
+    short = _best_of_one_character(sample, given, with_delimiter)
+    long = find_long_delimiter(sample, short)
+    return with_delimiter(long) if long else short
+
+
+def _check_present(sample: Sample, delimiter: str) -> None:
+    """A delimiter of several characters that is nowhere is most likely meant as a pattern."""
+    is_long = len(delimiter) > 1 and delimiter not in (WHITESPACE, ALIGNED)
+    if is_long and delimiter.encode() not in sample.data and sample.data[sample.start :].strip(b"\0\r\n "):
+        reason = f"the delimiter {delimiter!r} is not in the first lines. It is plain text, not a regular expression; "
+        raise DataError(reason + "for runs of blanks, pass " + advice.csv(delimiter=WHITESPACE), file=sample.url)
+
+
+def _best_of_one_character(sample: Sample, given: Dialect, with_delimiter: Callable[[str], Dialect]) -> Dialect:
     present = [each for each in _USUAL if each.encode() in sample.data and each not in (given.quote, given.escape)]
     tried = {dialect: sample.rows(dialect) for dialect in map(with_delimiter, present)}
     evenness = {dialect: share for dialect, rows in tried.items() if (share := _evenness(rows))}
@@ -64,7 +83,7 @@ def _is_table_of_numbers(rows: list[Row]) -> bool:
 
 
 def _has_spaces(sample: Sample, delimiter: str, quote: str | None) -> bool:
-    if delimiter == " ":
+    if delimiter in (" ", WHITESPACE, ALIGNED):
         return False
     text, mark = sample.data[sample.start : sample.start + (32 << 10)], re.escape(delimiter.encode())
     if quote is not None:

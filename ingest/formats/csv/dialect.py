@@ -2,9 +2,13 @@
 
 import functools
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
+from ingest.formats.csv.options import ALIGNED, WHITESPACE
 from ingest.native import csv as kernel
+
+_LEAST_BLANKS = {WHITESPACE: 1, ALIGNED: 2}
 
 
 @dataclass(frozen=True)
@@ -17,10 +21,42 @@ class Dialect:
     comment: str | None
     trim: bool
     blank: int = int(kernel.Blank.NONE)
+    program: str | None = None
+    """The program whose escapes the files have, if any: "postgres", "mysql" or "spark"."""
+    keeps_return: bool = False
+    """For MySQL: whether a carriage return before a line feed is text."""
 
-    def native(self) -> kernel.Dialect:
+    @property
+    def is_from_database(self) -> bool:
+        return self.program in ("postgres", "mysql")
+
+    @property
+    def has_lone_returns(self) -> bool:
+        """Whether a carriage return alone ends a line."""
+        return self.program != "mysql"
+
+    def key(self) -> dict[str, Any]:
+        """For states and indexes. Those of ordinary CSV were first stored without the fields of dumps."""
+        return {
+            name: each for name, each in asdict(self).items() if self.program or name not in ("program", "keeps_return")
+        }
+
+    def native(self, watched_width: int = 0) -> kernel.Dialect:
         quote, escape, comment = self.quote or "", self.escape or "", self.comment or ""
-        return kernel.Dialect(self.delimiter, quote, escape, self.trim, True, kernel.Blank(self.blank), comment)
+        least_blanks = _LEAST_BLANKS.get(self.delimiter, 0)
+        return kernel.Dialect(
+            " " if least_blanks else self.delimiter,
+            quote,
+            escape,
+            self.trim,
+            self.has_lone_returns,
+            kernel.Blank(self.blank),
+            comment,
+            kernel.Escapes[(self.program or "plain").upper()],
+            self.keeps_return,
+            least_blanks,
+            watched_width,
+        )
 
     def split(self, row: bytes, most: int = 2**31) -> list[str]:
         return [cell.decode(errors="replace") for cell in kernel.split(row, self.native(), most)]
@@ -35,9 +71,24 @@ class Notation:
     thousands: str = ""
     day_first: bool | None = None
     null_values: tuple[str, ...] | None = None
+    is_from_postgres: bool = False
+    """Whether t and f are truth values, and bytes are written in hexadecimal."""
+    refuses_null_mark: bool = False
+    """Whether text that is just \\N is an error, since the files may be a dump."""
+
+    def key(self) -> dict[str, Any]:
+        """For indexes and manifests. The other fields follow from the dialect, which has a key of its own."""
+        return {name: getattr(self, name) for name in ("decimal", "thousands", "day_first", "null_values")}
 
     def native(self) -> kernel.Notation:
-        return kernel.Notation(self.decimal, self.thousands, self.day_first, self.null_values)
+        return kernel.Notation(
+            self.decimal,
+            self.thousands,
+            self.day_first,
+            self.null_values,
+            self.is_from_postgres,
+            self.refuses_null_mark,
+        )
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ingest import advice
 from ingest.errors import CorruptRecordError
@@ -18,6 +18,11 @@ NOT_UTF8 = (
     + advice.argument(encoding="latin-1")
 )
 HEADER_OR_NOT = advice.csv(header=True) + " or " + advice.argument(header=False)
+USUAL_NAME = re.compile(
+    r"(\w+[ _]|user|file|first|last)?(name|id|code|type|text|label|path|url)s?|title|word|sentence|question|answer"
+    r"|prompt|input|output|source|target|class|category|description|comment|note|key|value|city|country|e-?mail",
+    re.IGNORECASE,
+)
 
 _MAX_SPARE = 16_384  # Excel's columns
 _MISSING = NULL_WORDS - {"-"}
@@ -56,6 +61,21 @@ def find_table_start(
         layout = Layout(width - max(spare, 0), max(spare, 0))
         return TableStart(sample.start if first is filled[0] else first.start, layout)
     return TableStart(first.end, header_layout(sample, first, body, names), verdict is None)
+
+
+def find_dump_start(sample: Sample, rows: list[Row], header: bool | None, names: Sequence[str] | None) -> TableStart:
+    """A database writes no titles, and a header only when asked. So the first row is one only if it plainly is."""
+    is_assumed = False
+    if header is None and rows and rows[0].filled == len(rows[0].cells) > 0 and not rows[0].has_values:
+        first, body = rows[0], [row for row in rows[1:] if row.cells]
+        is_named = names is not None and 2 * sum(at >= 0 for at in naming.positions_of(names, first.cells)) > len(names)
+        typed = [n for n in _value_columns(len(first.cells), body) if not any(map(is_word, _column(n, body)))]
+        header = is_named or any(is_word(first.cells[n]) for n in typed)
+        if not header and not names and all(map(str.isidentifier, first.cells)):
+            header = is_assumed = any(map(USUAL_NAME.fullmatch, first.cells))
+    if header or not rows:
+        return replace(find_table_start(sample, rows, bool(header), names, False), is_assumed=is_assumed)
+    return TableStart(sample.start, Layout(usual_width(rows) or len(rows[0].cells)))
 
 
 def header_layout(sample: Sample, header: Row, body: list[Row], names: Sequence[str] | None = None) -> Layout:

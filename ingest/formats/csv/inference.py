@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 from ingest import advice, native
 from ingest.errors import SchemaError, printable
 from ingest.formats.csv.dialect import Dialect, Layout, Notation
+from ingest.formats.csv.dumps import NULL_MARK_ADVICE, Sign
 from ingest.formats.csv.names import positions_of
 from ingest.native import csv as kernel
 from ingest.native.csv import Kind
 from ingest.schema.features import Fixed
 
-MISSING = [Kind.EMPTY, Kind.NULL_WORD, Kind.NOT_FINITE]
+_NULLS = {Kind.EMPTY, Kind.NULL_WORD, Kind.NULL_MARK}
+MISSING = [*sorted(_NULLS), Kind.NOT_FINITE]
 NUMBERS = [Kind.NATURAL, Kind.NEGATIVE, Kind.LONG_NATURAL, Kind.LONG_NEGATIVE, Kind.HUGE, Kind.REAL]
 DATED = [Kind.DATE, *map(Kind, range(Kind.TIMESTAMP, Kind.FINE_ZONED + 1))]
 
@@ -48,6 +50,8 @@ class Evidence:
     """For each column and each `Kind`, how many cells."""
     texts: dict[int, tuple[str, str]] = field(default_factory=dict)
     """For each column that has any, its first cell of text and the file that holds it."""
+    signs: Sign = Sign.NONE
+    """Whether the rows look like those of a dump."""
 
 
 def count_kinds(
@@ -69,27 +73,40 @@ def merge(earlier: Evidence, later: Evidence, max_columns: int) -> Evidence:
     counts = np.zeros((len(earlier.names), len(Kind)), np.int64)
     counts[: len(earlier.counts)] = earlier.counts
     counts[positions] += later.counts
-    return Evidence(earlier.names, counts, {positions[n]: text for n, text in later.texts.items()} | earlier.texts)
+    texts = {positions[n]: text for n, text in later.texts.items()} | earlier.texts
+    return Evidence(earlier.names, counts, texts, earlier.signs | later.signs)
 
 
-def conclude(evidence: Evidence, notation: Notation) -> dict[str, Fixed]:
+def conclude(evidence: Evidence, has_null_text: bool) -> dict[str, Fixed]:
     rows, features = evidence.counts.sum(axis=1), {}
     max_rows = rows.max(initial=0)
     for n, (name, counts) in enumerate(zip(evidence.names, evidence.counts, strict=True)):
         dtype = _type_of({Kind(kind) for kind in np.flatnonzero(counts).tolist()})
-        # An empty cell of text is "", unless null_values is given or a file lacks the column.
-        features[name] = Fixed(dtype, nullable=bool(dtype != "string" or notation.null_values or rows[n] < max_rows))
+        # An empty cell of text is "", unless the files have a way to write null, or a file lacks the column.
+        features[name] = Fixed(dtype, nullable=bool(dtype != "string" or has_null_text or rows[n] < max_rows))
     return features
 
 
-def find_doubts(evidence: Evidence, decided: Container[str]) -> list[str]:
-    """Warnings about text columns that may be meant as values. Those in `decided` have given types, and get none."""
+def find_doubts(evidence: Evidence, decided: Container[str], has_lists: bool) -> list[str]:
+    """Warnings about text columns that may be meant as values. Those in `decided` have given types, and get none.
+
+    If the files are known to have no mark between thousands, then `has_lists`, and 101,205 is no number.
+    """
     doubts = []
     for n, (text, url) in sorted(evidence.texts.items()):
         name = evidence.names[n]
-        if name not in decided and (doubt := _why_not_values(evidence.counts[n], text)):
+        is_list = has_lists and re.fullmatch(r"\d+(,\d{3})+", text)
+        if name not in decided and not is_list and (doubt := _why_not_values(evidence.counts[n], text)):
             doubts.append(f"{printable(url)}: column {name!r} is read as text, as written, since {text!r:.60} " + doubt)
     return doubts[:_MAX_WARNINGS]
+
+
+def doubt_of_null_marks(evidence: Evidence) -> str | None:
+    """A warning if a column of text has cells of \\N, which stay as they are."""
+    for n in np.flatnonzero(evidence.counts[:, Kind.NULL_MARK]).tolist():
+        if _type_of({Kind(kind) for kind in np.flatnonzero(evidence.counts[n]).tolist()}) == "string":
+            return f"column {evidence.names[n]!r} has cells of \\N, which are read as text. " + NULL_MARK_ADVICE
+    return None
 
 
 def _type_of(kinds: set[Kind]) -> str:
@@ -97,7 +114,7 @@ def _type_of(kinds: set[Kind]) -> str:
         return "null"
     if kinds <= set(MISSING):
         return "string"
-    return next((name for name, held in _TYPES.items() if kinds - {Kind.EMPTY, Kind.NULL_WORD} <= held), "string")
+    return next((name for name, held in _TYPES.items() if kinds - _NULLS <= held), "string")
 
 
 def is_ip_address(text: str) -> bool:

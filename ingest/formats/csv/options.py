@@ -1,14 +1,22 @@
 """The options of the CSV format."""
 
-import codecs
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from ingest.arguments import whole_number
 from ingest.errors import UsageError
+from ingest.formats.text import checked_encoding
 
-_TAB_SPELLINGS = ("\\t", "tab")
+WHITESPACE, ALIGNED = "whitespace", "aligned"
+_SPELLINGS = {"\\t": "\t", "tab": "\t", "\\s+": WHITESPACE, "\\s{2,}": ALIGNED}
+_DIALECTS = "postgres", "mysql", "spark", "standard"
+_OTHER_NAMES = {"postgresql": "postgres", "mariadb": "mysql"}
+
+
+class _Default(str):
+    """Text that the user did not pass, which tells it from the same text that they did."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -16,7 +24,10 @@ class Csv:
     """How CSV files are written, for `format=`. An option that is None is found from the files.
 
     Args:
-        delimiter: The character between cells, or "tab". A comma, semicolon, tab or bar is found.
+        dialect: The program that wrote the files with its own escapes and nulls: "postgres", "mysql" or "spark". With
+            None, a file that looks like such a dump gets an error or a warning. "standard" says that it is no dump.
+        delimiter: The text between cells, such as ";" or "::", or "tab". "whitespace" is any run of spaces and tabs,
+            and "aligned" is any such run but a single space.
         header: Whether each file's first row names the columns.
         names: The names of all columns, in order. They replace those of a header.
         skip_rows: How many lines lie above the header, or above the first row, in each file.
@@ -24,7 +35,8 @@ class Csv:
             unless there are `record_defaults`.
         comment: Lines that start with this text are left out.
         quote: The character around cells that hold delimiters or line breaks. None reads quotes as text.
-        escape: A character that makes the next one plain text, such as the backslash that Spark writes.
+            Unless it is given, quotes that seem to join several rows into one are an error.
+        escape: A character that makes the next one plain text, inside quotes and outside them.
         trim: Whether spaces around cells are dropped. By default they are where a space follows every delimiter.
         decimal: The decimal mark, which is a point or a comma.
         thousands: The mark between groups of digits: a comma, point, space or apostrophe, or "" for none.
@@ -41,13 +53,14 @@ class Csv:
         100
     """
 
+    dialect: Literal["postgres", "mysql", "spark", "standard"] | None = None
     delimiter: str | None = None
     header: bool | None = None
     names: Sequence[str] | None = None
     skip_rows: int | None = None
     skip_blank_rows: bool | None = None
     comment: str | None = None
-    quote: str | None = '"'
+    quote: str | None = _Default('"')
     escape: str | None = None
     trim: bool | None = None
     decimal: Literal[".", ","] | None = None
@@ -68,33 +81,35 @@ class Csv:
             raise UsageError("names must give each column a name of its own")
         self._check_characters()
         self._check_marks()
-        try:
-            "".encode(self.encoding)
-            self._set(encoding=codecs.lookup(self.encoding).name.removesuffix("-sig"))
-        except (LookupError, TypeError, ValueError):
-            raise UsageError(f'{self.encoding!r} is not an encoding; try "latin-1", "cp1252" or "utf-16"') from None
+        self._set(encoding=checked_encoding(self.encoding))
+        if self.dialect is not None:
+            name = str(self.dialect).lower()
+            if _OTHER_NAMES.get(name, name) not in _DIALECTS:
+                raise UsageError(f"dialect must be one of {', '.join(_DIALECTS)}, not {self.dialect!r}")
+            self._set(dialect=_OTHER_NAMES.get(name, name))
 
     def __repr__(self) -> str:
         given = ((each.name, getattr(self, each.name), each.default) for each in fields(self))
-        return f"Csv({', '.join(f'{name}={value!r}' for name, value, usual in given if repr(value) != repr(usual))})"
+        return f"Csv({', '.join(f'{name}={value!r}' for name, value, usual in given if _differs(value, usual))})"
 
     def _set(self, **values: Any) -> None:
         for name, value in values.items():
             object.__setattr__(self, name, value)
 
     def _check_characters(self) -> None:
-        if self.delimiter in _TAB_SPELLINGS:
-            self._set(delimiter="\t")
+        if isinstance(self.delimiter, str) and self.delimiter in _SPELLINGS:
+            self._set(delimiter=_SPELLINGS[self.delimiter])
         elif isinstance(self.delimiter, str) and self.delimiter[1:] == " ":
             self._set(delimiter=self.delimiter[0], trim=True)
         self._set(**{name: None for name in ("quote", "escape", "comment") if getattr(self, name) == ""})
         if self.escape == self.quote:
             self._set(escape=None)  # A doubled quote is always understood.
-        given = {name: each for name in ("delimiter", "quote", "escape") if (each := getattr(self, name)) is not None}
+        given = {name: each for name in ("quote", "escape") if (each := getattr(self, name)) is not None}
         for name, each in given.items():
             if not isinstance(each, str) or len(each) != 1 or not each.isascii() or each in "\r\n\0":
                 raise UsageError(f"{name} must be one ASCII character other than a line break, not {each!r}")
-        if len(set(given.values())) < len(given) or {self.quote, self.escape} & {" ", "\t"}:
+        mark = "" if self.delimiter in (None, WHITESPACE, ALIGNED) else _checked_delimiter(self.delimiter)
+        if {self.quote, self.escape or (self.dialect not in (None, "standard") and "\\")} & {" ", "\t", *mark}:
             raise UsageError("delimiter, quote and escape must differ, and only the delimiter may be a space or tab")
         if self.comment is not None and not (isinstance(self.comment, str) and self.comment.isprintable()):
             raise UsageError(f'comment must be the text that such lines start with, as in "#", not {self.comment!r}')
@@ -106,6 +121,24 @@ class Csv:
             raise UsageError(f'thousands must be a comma, point, space or apostrophe, or "", not {self.thousands!r}')
         if self.decimal is not None and self.decimal == self.thousands:
             raise UsageError("decimal and thousands must differ")
+
+
+def is_default(value: Any) -> bool:
+    return isinstance(value, _Default)
+
+
+def _differs(value: Any, usual: Any) -> bool:
+    return repr(value) != repr(usual) or is_default(value) != is_default(usual)
+
+
+def _checked_delimiter(delimiter: Any) -> str:
+    is_text = isinstance(delimiter, str) and delimiter and not re.search("[\r\n\0\ud800-\udfff]", delimiter)
+    if not is_text or re.fullmatch("[A-Za-z]{2,}", delimiter):
+        raise UsageError(
+            'delimiter must be the text between cells, such as ";" or "::", or one of "tab", '
+            f'"{WHITESPACE}" and "{ALIGNED}", not {delimiter!r}'
+        )
+    return str(delimiter)
 
 
 def _texts(name: str, values: Any) -> tuple[str, ...] | None:

@@ -4,18 +4,16 @@ import itertools
 import re
 import warnings
 
-from ingest import advice
-from ingest.errors import IngestWarning
-from ingest.formats.csv.headers import HEADER_OR_NOT, counted_columns
-from ingest.formats.csv.sample import Row, Sample, is_word
+from ingest import advice, storage
+from ingest.errors import DataError, IngestWarning
+from ingest.formats.content import Content, Plain
+from ingest.formats.csv.dialect import Dialect
+from ingest.formats.csv.headers import HEADER_OR_NOT, USUAL_NAME, counted_columns
+from ingest.formats.csv.sample import FIRST_MEBIBYTE, Row, Sample, is_word
 
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt)\W?", re.IGNORECASE)
 _MIN_NUMBERED = 4
-_USUAL_NAME = re.compile(
-    r"(\w+[ _]|user|file|first|last)?(name|id|code|type|text|label|path|url)s?|title|word|sentence|question|answer"
-    r"|prompt|input|output|source|target|class|category|description|comment|note|key|value|city|country|e-?mail",
-    re.IGNORECASE,
-)
+_TAIL_BYTES = 4096
 _MAX_WORDS_IN_A_NAME = 4
 
 
@@ -28,15 +26,17 @@ def warn_of_numbered_header(sample: Sample, rows: list[Row]) -> None:
         _warn(sample, rows[0], "it may number the columns; say which with " + HEADER_OR_NOT)
 
 
-def warn_of_footer(sample: Sample, rows: list[Row]) -> None:
-    """Warn if the last row looks like a total or a note. It can tell only if the sample holds the whole file."""
+def warn_of_footer(sample: Sample, content: Content, dialect: Dialect, rows: list[Row]) -> None:
+    """Warn if the file's last row looks like a total or a note. `rows` are its first rows."""
+    if not sample.is_whole or (rows and sample.data[rows[-1].end :].strip()):
+        rows = rows + _last_rows(sample, content, dialect)
     filled = [row for row in rows if row.filled]
-    if len(filled) < 3 or not sample.is_whole or sample.data[rows[-1].end :].strip():
+    if len(filled) < 3 or not (filled[-1].start < 0 or (sample.is_whole and not sample.data[rows[-1].end :].strip())):
         return
     *others, last = filled
     label = last.cells[0]
     is_total = _TOTAL.fullmatch(label) and last.has_values and all(row.cells[0] != label for row in others)
-    is_apart = not rows[rows.index(last) - 1].filled
+    is_apart = not rows[max(n for n, row in enumerate(rows) if row is last) - 1].filled
     is_note = is_apart and last.used_width == 1 and is_word(label) and all(row.used_width > 1 for row in others)
     if is_total or is_note:
         start = re.split(rb"(?<=.)[\s,;|\"]", last.text)[0] if is_note else last.text[: _end_of(label, last)]
@@ -45,8 +45,21 @@ def warn_of_footer(sample: Sample, rows: list[Row]) -> None:
         _warn(sample, last, f"it may be {kind}; to leave it out, pass " + option)
 
 
+def _last_rows(sample: Sample, content: Content, dialect: Dialect) -> list[Row]:
+    """The last lines, as rows whose `start` is -1. Of a compressed file they are seen only if it is small."""
+    if isinstance(content, Plain) and not sample.is_whole:
+        tail = storage.read(content.file, max(content.file.size - _TAIL_BYTES, 0), _TAIL_BYTES)
+    elif len(whole := content.peek(FIRST_MEBIBYTE)) < FIRST_MEBIBYTE:
+        tail = whole[-_TAIL_BYTES:]
+    else:
+        return []
+    lines = [line for line in tail.splitlines()[1:] if line.strip(b" \x1a")]
+    lines = [line for line in lines if not (dialect.comment and line.startswith(dialect.comment.encode()))]
+    return [Row(-1, -1, line, [cell.strip() for cell in dialect.split(line)], None) for line in lines]
+
+
 def _end_of(cell: str, row: Row) -> int:
-    return row.text.index(cell.encode()) + len(cell.encode())
+    return max(row.text.find(cell.encode()), 0) + len(cell.encode())
 
 
 def header_warning(sample: Sample, header: Row, body: list[Row]) -> str | None:
@@ -54,13 +67,17 @@ def header_warning(sample: Sample, header: Row, body: list[Row]) -> str | None:
 
     It is taken for a true header if it has usual column names, or is written in another style than the cells below.
     """
-    if not body or any(map(_USUAL_NAME.fullmatch, header.cells)) or max(map(len, header.cells)) == 1:
+    if not body or any(map(USUAL_NAME.fullmatch, header.cells)) or max(map(len, header.cells)) == 1:
         return None
     below = itertools.zip_longest(*(row.cells for row in body), fillvalue="")
     columns = zip(header.cells, below, strict=False)
     stands_out = any(any(cells) and _style(name) not in map(_style, filter(None, cells)) for name, cells in columns)
     if stands_out and not any(map(_is_sentence, header.cells)):
         return None
+    return assumed_header_warning(sample, header)
+
+
+def assumed_header_warning(sample: Sample, header: Row) -> str:
     reason = "this row is read as the header, but it may be data; say which with " + HEADER_OR_NOT
     return advice.message_of(sample.error(header, reason))
 
@@ -74,5 +91,8 @@ def _style(cell: str) -> tuple[bool, ...]:
 
 
 def _warn(sample: Sample, row: Row, doubt: str) -> None:
-    message = advice.message_of(sample.error(row, "this row is read as data, but " + doubt))
-    warnings.warn(message, IngestWarning, stacklevel=1)
+    if row.start < 0:
+        error = DataError("the last row is read as data, but " + doubt, file=sample.url)
+    else:
+        error = sample.error(row, "this row is read as data, but " + doubt)
+    warnings.warn(advice.message_of(error), IngestWarning, stacklevel=1)

@@ -16,6 +16,8 @@ from ingest.formats.text import frame_lines, text_start
 from ingest.limits import Limits
 from ingest.native import csv as kernel
 
+FIRST_MEBIBYTE = 1 << 20
+"""How much of the first files is searched for what a few rows may not show."""
 _FIRST_BYTES = 64 << 10
 _MIN_ROWS = 6
 _MAX_ROWS = 200

@@ -18,6 +18,13 @@ class Damage(IntEnum):
     OPEN_QUOTE = 0
     TEXT_AFTER_QUOTE = 1
     TOO_LONG = 2
+    JOINED_LINES = 3
+
+class Escapes(IntEnum):
+    PLAIN = 0
+    SPARK = 1
+    POSTGRES = 2
+    MYSQL = 3
 
 class Problem(IntEnum):
     CELL_COUNT = 0
@@ -25,6 +32,7 @@ class Problem(IntEnum):
     BAD_VALUE = 2
     NOT_TEXT = 3
     ABSENT = 4
+    NULL_MARK = 5
 
 class Family(IntEnum):
     NULL = 0
@@ -43,35 +51,53 @@ class Family(IntEnum):
 class Kind(IntEnum):
     EMPTY = 0
     NULL_WORD = 1
-    NOT_FINITE = 2
-    NATURAL = 3
-    NEGATIVE = 4
-    LONG_NATURAL = 5
-    LONG_NEGATIVE = 6
-    HUGE = 7
-    REAL = 8
-    BOOLEAN = 9
-    DATE = 10
-    TIME = 11
-    FINE_TIME = 12
-    TIMESTAMP = 13
-    DISTANT_TIMESTAMP = 14
-    FINE_TIMESTAMP = 15
-    ZONED = 16
-    DISTANT_ZONED = 17
-    FINE_ZONED = 18
-    CODE = 19
-    TEXT = 20
-    NOT_TEXT = 21
+    NULL_MARK = 2
+    NOT_FINITE = 3
+    NATURAL = 4
+    NEGATIVE = 5
+    LONG_NATURAL = 6
+    LONG_NEGATIVE = 7
+    HUGE = 8
+    REAL = 9
+    BOOLEAN = 10
+    DATE = 11
+    TIME = 12
+    FINE_TIME = 13
+    TIMESTAMP = 14
+    DISTANT_TIMESTAMP = 15
+    FINE_TIMESTAMP = 16
+    ZONED = 17
+    DISTANT_ZONED = 18
+    FINE_ZONED = 19
+    CODE = 20
+    TEXT = 21
+    NOT_TEXT = 22
 
 class Dialect:
     def __init__(
-        self, delimiter: str, quote: str, escape: str, trim: bool, lone_return: bool, blank: Blank, comment: str, /
+        self,
+        delimiter: str,
+        quote: str,
+        escape: str,
+        trim: bool,
+        lone_return: bool,
+        blank: Blank,
+        comment: str,
+        escapes: Escapes = ...,
+        keeps_return: bool = False,
+        least_blanks: int = 0,
+        watched_width: int = 0,
     ) -> None: ...
 
 class Notation:
     def __init__(
-        self, decimal: str, thousands: str, day_first: bool | None, null_values: Sequence[str] | None
+        self,
+        decimal: str,
+        thousands: str,
+        day_first: bool | None,
+        null_values: Sequence[str] | None,
+        is_from_postgres: bool,
+        refuses_null_mark: bool,
     ) -> None: ...
 
 class Layout:

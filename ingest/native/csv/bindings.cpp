@@ -14,13 +14,19 @@ int character(const std::string& text) { return text.empty() ? kNone : static_ca
 std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 void make_dialect(Dialect* self, const std::string& delimiter, const std::string& quote, const std::string& escape,
-                  bool trim, bool lone_return, Blank blank, const std::string& comment) {
-    new (self) Dialect{character(delimiter), character(quote), character(escape), trim, lone_return, blank, comment};
+                  bool trim, bool lone_return, Blank blank, const std::string& comment, Escapes escapes,
+                  bool keeps_return, size_t least_blanks, size_t watched_width) {
+    const std::string long_delimiter = delimiter.size() > 1 ? delimiter : "";
+    new (self) Dialect{
+        character(delimiter), character(quote), character(escape), trim,         lone_return, blank, comment, escapes,
+        keeps_return,         long_delimiter,   least_blanks,      watched_width};
 }
 
 void make_notation(Notation* self, const std::string& decimal, const std::string& thousands,
-                   std::optional<bool> day_first, std::optional<std::vector<std::string>> null_values) {
-    new (self) Notation{decimal.c_str()[0], thousands.c_str()[0], day_first, std::move(null_values)};
+                   std::optional<bool> day_first, std::optional<std::vector<std::string>> null_values,
+                   bool is_from_postgres, bool refuses_null_mark) {
+    new (self) Notation{decimal.c_str()[0],     thousands.c_str()[0], day_first,
+                        std::move(null_values), is_from_postgres,     refuses_null_mark};
 }
 
 void make_layout(Layout* self, size_t width, size_t spare, std::vector<int32_t> sources, const std::string& header) {
@@ -113,20 +119,25 @@ void bind_enum(nb::module_& module, const char* name, std::initializer_list<cons
 void bind(nb::module_& module) {
     using namespace nb::literals;
     bind_enum<Blank>(module, "Blank", {"NONE", "SPACES", "DELIMITERS"});
-    bind_enum<Damage>(module, "Damage", {"OPEN_QUOTE", "TEXT_AFTER_QUOTE", "TOO_LONG"});
-    bind_enum<Problem>(module, "Problem", {"CELL_COUNT", "EMPTY", "BAD_VALUE", "NOT_TEXT", "ABSENT"});
+    bind_enum<Damage>(module, "Damage", {"OPEN_QUOTE", "TEXT_AFTER_QUOTE", "TOO_LONG", "JOINED_LINES"});
+    bind_enum<Escapes>(module, "Escapes", {"PLAIN", "SPARK", "POSTGRES", "MYSQL"});
+    bind_enum<Problem>(module, "Problem", {"CELL_COUNT", "EMPTY", "BAD_VALUE", "NOT_TEXT", "ABSENT", "NULL_MARK"});
     bind_enum<Family>(module, "Family",
                       {"NULL", "BOOLEAN", "INTEGER", "NATURAL", "DECIMAL", "REAL", "DATE", "TIME", "TIMESTAMP", "ZONED",
                        "TEXT", "BINARY"});
-    bind_enum<Kind>(module, "Kind",
-                    {"EMPTY",          "NULL_WORD",     "NOT_FINITE",    "NATURAL",    "NEGATIVE",
-                     "LONG_NATURAL",   "LONG_NEGATIVE", "HUGE",          "REAL",       "BOOLEAN",
-                     "DATE",           "TIME",          "FINE_TIME",     "TIMESTAMP",  "DISTANT_TIMESTAMP",
-                     "FINE_TIMESTAMP", "ZONED",         "DISTANT_ZONED", "FINE_ZONED", "CODE",
-                     "TEXT",           "NOT_TEXT"});
-    nb::class_<Dialect>(module, "Dialect").def("__init__", make_dialect);
+    bind_enum<Kind>(module, "Kind", {"EMPTY",          "NULL_WORD", "NULL_MARK",     "NOT_FINITE",
+                                     "NATURAL",        "NEGATIVE",  "LONG_NATURAL",  "LONG_NEGATIVE",
+                                     "HUGE",           "REAL",      "BOOLEAN",       "DATE",
+                                     "TIME",           "FINE_TIME", "TIMESTAMP",     "DISTANT_TIMESTAMP",
+                                     "FINE_TIMESTAMP", "ZONED",     "DISTANT_ZONED", "FINE_ZONED",
+                                     "CODE",           "TEXT",      "NOT_TEXT"});
+    nb::class_<Dialect>(module, "Dialect")
+        .def("__init__", make_dialect, "delimiter"_a, "quote"_a, "escape"_a, "trim"_a, "lone_return"_a, "blank"_a,
+             "comment"_a, "escapes"_a = Escapes::plain, "keeps_return"_a = false, "least_blanks"_a = 0,
+             "watched_width"_a = 0);
     nb::class_<Notation>(module, "Notation")
-        .def("__init__", make_notation, "decimal"_a, "thousands"_a, "day_first"_a.none(), "null_values"_a.none());
+        .def("__init__", make_notation, "decimal"_a, "thousands"_a, "day_first"_a.none(), "null_values"_a.none(),
+             "is_from_postgres"_a, "refuses_null_mark"_a);
     nb::class_<Layout>(module, "Layout").def("__init__", make_layout);
     nb::class_<ColumnSpec>(module, "ColumnSpec").def("__init__", make_spec);
     module.def("frame", frame_rows);

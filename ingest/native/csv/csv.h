@@ -1,6 +1,7 @@
 // CSV and lines of text: framing rows, splitting them into cells, and cells to column buffers.
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include "arrow/array.h"
@@ -13,19 +14,45 @@ constexpr int kNone = -1;  // for a character that a dialect does not have
 // Which rows the framer leaves out: none, those of spaces, or also those of spaces and delimiters.
 enum class Blank { none, spaces, delimiters };
 
+// What the escape character does.
+enum class Escapes {
+    plain,     // It makes the next byte plain text.
+    spark,     // It does so only inside quotes, and only for a quote or itself.
+    postgres,  // It also spells control characters, as in \n, and a cell of \N is null.
+    mysql,     // The same, with other letters.
+};
+
 struct Dialect {
-    int delimiter = ',';
-    int quote = '"';  // It only counts at the start of a cell, so `5" pipe` is plain text.
+    int delimiter = ',';  // or its first byte, if it is long
+    int quote = '"';      // It only counts at the start of a cell, so `5" pipe` is plain text.
     int escape = kNone;
     bool trim = false;
     bool lone_return = true;  // whether a carriage return ends a row with no line feed after it
     Blank blank = Blank::spaces;
     std::string comment;
+    Escapes escapes = Escapes::plain;
+    bool keeps_return = false;   // without `lone_return`: whether one before a line feed is text too
+    std::string long_delimiter;  // all its bytes, if it has several. None is a quote, an escape or a line break.
+    size_t least_blanks = 0;     // if not 0, the delimiter is a run of blanks that is this long or holds a tab
+    size_t watched_width = 0;    // if not 0, rows whose lines each have this many cells are reported
 
     bool is_space(uint8_t byte) const { return byte == ' ' || (byte == '\t' && byte != delimiter); }
+    bool has_long_delimiter() const { return least_blanks || !long_delimiter.empty(); }
+    bool marks_nulls() const { return escapes >= Escapes::postgres; }
+
+    // The size of the delimiter that starts at `at`, which is before `end`, or 0 if none does.
+    size_t delimiter_at(const uint8_t* at, const uint8_t* end) const {
+        if (least_blanks) {
+            const uint8_t* const stop = std::find_if(at, end, [](uint8_t byte) { return byte != ' ' && byte != '\t'; });
+            return static_cast<size_t>(stop - at) >= least_blanks || std::find(at, stop, '\t') < stop ? stop - at : 0;
+        }
+        if (*at != delimiter || long_delimiter.empty()) return *at == delimiter;
+        return Bytes{at, end}.view().substr(0, long_delimiter.size()) == long_delimiter ? long_delimiter.size() : 0;
+    }
 };
 
-enum class Damage { open_quote, text_after_quote, too_long };
+// `joined_lines` is only a suspicion: the row is whole, but stray quotes may have made it of several rows.
+enum class Damage { open_quote, text_after_quote, too_long, joined_lines };
 
 struct Framed {
     Buffer spans;  // one Span for each row and each damaged stretch, without its line break
@@ -51,9 +78,15 @@ struct Cell {
 
 constexpr size_t kSpareCells = 66;
 
+// The empty cell that stands for a database's \N begins here, which tells it from empty text.
+inline constexpr uint8_t kNull[kPadding] = {};
+
 // Splits a padded row into `cells`, and gives their number, or any number above `most` if there are more.
 // `cells` has room for `most` + kSpareCells. Unescaped text goes to `scratch`, which has room for the row and padding.
 size_t split(Bytes row, const Dialect& dialect, Cell* cells, size_t most, uint8_t*& scratch);
+
+// The same for what `split` leaves to it: long delimiters, and escapes that are not plain.
+size_t split_bytewise(Bytes row, const Dialect& dialect, Cell* cells, size_t most, uint8_t*& scratch);
 
 // How the rows of one file map to the slots that are read.
 struct Layout {
@@ -87,7 +120,7 @@ struct Column {
     Buffer nulls;    // int64 indexes of values
 };
 
-enum class Problem { cell_count, empty, bad_value, not_text, absent };
+enum class Problem { cell_count, empty, bad_value, not_text, absent, null_mark };
 
 struct Fault {
     size_t row;

@@ -1,4 +1,5 @@
 #include <optional>
+#include <utility>
 
 #include "csv/csv.h"
 #include "csv/search.h"
@@ -17,7 +18,8 @@ public:
           longest_(longest),
           dialect_(dialect),
           quote_(dialect.quote == kNone ? '\n' : dialect.quote),
-          escape_(dialect.escape == kNone ? '\n' : dialect.escape) {
+          escape_(dialect.escape == kNone ? '\n' : dialect.escape),
+          has_long_delimiter_(dialect.has_long_delimiter()) {
         for (const int byte :
              {int{'\n'}, int{' '}, int{'\t'}, int{kEndOfFile}, dialect.delimiter, int{dialect.comment.c_str()[0]}})
             may_be_left_out_[byte & 255] = true;
@@ -45,6 +47,8 @@ public:
                 break;
             }
             if (row.damage) framed.damaged.emplace_back(framed.spans.count<Span>(), *row.damage);
+            else if (row.has_lines && has_a_row_in_each_line(start, row.end))
+                framed.damaged.emplace_back(framed.spans.count<Span>(), Damage::joined_lines);
             const size_t size = (row.damage ? next : row.end) - start;
             if (row.damage || !is_left_out(start, row.end))
                 framed.spans.push(Span{static_cast<uint32_t>(start), static_cast<uint32_t>(size)});
@@ -60,6 +64,12 @@ private:
     struct Row {
         size_t end;  // of a damaged row: a place in its last line
         std::optional<Damage> damage = {};
+        bool has_lines = false;  // whether a quoted cell holds a line break
+    };
+
+    // How far a row has been searched for long delimiters, and where the cell there starts.
+    struct Search {
+        size_t at, cell;
     };
 
     // The first line break, quote or escape in [from, limit), or else `limit`.
@@ -89,39 +99,96 @@ private:
         return at == start || (at > plain && data_[at - 1] == dialect_.delimiter);
     }
 
+    // A long delimiter may overlap itself, as in `a:::b`, so it must be searched for forwards, as the splitter does.
+    bool starts_cell(Search& search, size_t plain, size_t at) const {
+        if (search.at < plain) search = {plain, kUnknown};
+        while (search.at < at)
+            if (const size_t size = delimiter_at(search.at, at)) search.cell = search.at += size;
+            else ++search.at;
+        size_t first = std::exchange(search.cell, kUnknown);
+        while ((dialect_.trim || dialect_.least_blanks) && first < at && dialect_.is_space(data_[first])) ++first;
+        return first == at;
+    }
+
+    size_t delimiter_at(size_t at, size_t limit) const { return dialect_.delimiter_at(data_ + at, data_ + limit); }
+
     // It looks at no more than `longest_` + 1 bytes, so that the answer does not depend on how many there are.
     Row scan(size_t start) {
         const size_t limit = std::min(size_, start + longest_ + 1);
         const bool is_full = limit - start > longest_, is_final = last_ || is_full, is_text = is_comment(start);
+        bool has_lines = false;
+        Search search{start, start};
         for (size_t at = start, plain = start; (at = find(at, limit)) < limit; ++at) {
-            if (is_break(at)) return {at - (!dialect_.lone_return && at > start && data_[at - 1] == '\r')};
+            if (is_break(at)) {
+                if (dialect_.escapes == Escapes::postgres && is_end_mark(start, at)) return {last_break_of_end(at)};
+                const bool has_return = !dialect_.lone_return && at > plain && data_[at - 1] == '\r';
+                return {at - (has_return && !dialect_.keeps_return), {}, has_lines};
+            }
             if (is_text) continue;
-            if (data_[at] == dialect_.escape) plain = ++at + 1;
-            else if (data_[at] == dialect_.quote && starts_cell(start, plain, at)) {
+            if (data_[at] == dialect_.escape) {
+                if (dialect_.escapes != Escapes::spark) plain = ++at + 1;
+            } else if (data_[at] == dialect_.quote &&
+                       (has_long_delimiter_ ? starts_cell(search, plain, at) : starts_cell(start, plain, at))) {
                 const size_t opening = at;
-                at = closing_quote(at + 1, limit);
+                at = closing_quote(at + 1, limit, has_lines);
                 if (at == limit) return is_final ? Row{opening, Damage::open_quote} : Row{kUnknown};
-                size_t after = at + 1;
-                while (after < limit && data_[after] != dialect_.delimiter && dialect_.is_space(data_[after])) ++after;
-                if (after < limit && data_[after] != dialect_.delimiter && !is_break(after)) {
-                    const auto is_line_end = [](uint8_t byte) { return byte == '\n' || byte == '\r'; };
-                    const bool has_lines = std::any_of(data_ + opening, data_ + at, is_line_end);
-                    return {opening, has_lines ? Damage::open_quote : Damage::text_after_quote};
-                }
+                search.at = at + 1;
+                if (at + 1 == limit || data_[at + 1] == '\n' ||
+                    (data_[at + 1] == dialect_.delimiter && !has_long_delimiter_))
+                    continue;
+                if (const std::optional<Row> refused = check_after_quote(opening, at, limit, is_final)) return *refused;
             }
         }
         if (is_full) return {limit, Damage::too_long};
-        return {last_ ? size_ : kUnknown};
+        return {last_ ? size_ : kUnknown, {}, has_lines};
     }
 
-    size_t closing_quote(size_t at, size_t limit) {
+    size_t closing_quote(size_t at, size_t limit, bool& has_lines) {
         for (; (at = find(at, limit)) < limit; ++at) {
             if (data_[at] == dialect_.escape) ++at;
-            else if (data_[at] != dialect_.quote) continue;
+            else if (data_[at] != dialect_.quote) has_lines = true;
             else if (at + 1 < limit && data_[at + 1] == dialect_.quote) ++at;
             else return at;
         }
         return limit;
+    }
+
+    // Only spaces may stand between a closing quote and the end of its cell.
+    std::optional<Row> check_after_quote(size_t opening, size_t closing, size_t limit, bool is_final) const {
+        size_t after = closing + 1;
+        while (after < limit && !delimiter_at(after, limit) && dialect_.is_space(data_[after])) ++after;
+        if (after < limit && data_[after] == '\r' && !dialect_.lone_return) ++after;
+        if (after == limit || delimiter_at(after, limit) || is_break(after)) return {};
+        if (!is_final && limit - after < dialect_.long_delimiter.size()) return Row{kUnknown};
+        const auto is_line_end = [](uint8_t byte) { return byte == '\n' || byte == '\r'; };
+        const bool has_lines = std::any_of(data_ + opening, data_ + closing, is_line_end);
+        return Row{opening, has_lines ? Damage::open_quote : Damage::text_after_quote};
+    }
+
+    // Whether each line that is not empty has as many cells as a row, if quotes are taken for text.
+    bool has_a_row_in_each_line(size_t at, size_t end) const {
+        if (!dialect_.watched_width) return false;
+        while (at < end) {
+            size_t cells = 1;
+            while (at < end && !is_break(at)) {
+                const size_t size = delimiter_at(at, end);
+                cells += size > 0, at += std::max<size_t>(size, 1);
+            }
+            if (cells != dialect_.watched_width) return false;
+            while (at < end && is_break(at)) ++at;
+        }
+        return true;
+    }
+
+    // Postgres may end its data with a line of `\.`, and pg_dump then adds two empty lines, which are no rows.
+    bool is_end_mark(size_t start, size_t end) const { return Bytes{data_ + start, data_ + end}.view() == "\\."; }
+
+    size_t last_break_of_end(size_t at) const {
+        for (const size_t stop = at + 2; at < stop && data_[at] == '\n'; ++at) {
+            if (at + 1 == size_) return last_ ? at : kUnknown;
+            if (data_[at + 1] != '\n') break;
+        }
+        return at;
     }
 
     size_t past_break(size_t end) const {
@@ -141,9 +208,15 @@ private:
 
     bool is_left_out(size_t start, size_t end) const {
         if (is_comment(start)) return true;
+        if (dialect_.escapes == Escapes::postgres && end - start >= 2 && is_end_mark(start, start + 2) &&
+            (end - start == 2 || data_[start + 2] == '\n'))
+            return true;
         if (dialect_.blank == Blank::none) return false;
-        const int delimiter = dialect_.blank == Blank::delimiters ? dialect_.delimiter : kNone;
-        while (start < end && (dialect_.is_space(data_[start]) || data_[start] == delimiter)) ++start;
+        while (start < end) {
+            const size_t size = dialect_.blank == Blank::delimiters ? delimiter_at(start, end) : 0;
+            if (!size && !dialect_.is_space(data_[start])) break;
+            start += std::max<size_t>(size, 1);
+        }
         return start == end || (end - start == 1 && data_[start] == kEndOfFile);
     }
 
@@ -153,6 +226,7 @@ private:
     size_t longest_;
     const Dialect& dialect_;
     uint8_t quote_, escape_;
+    bool has_long_delimiter_;
     bool may_be_left_out_[256] = {};  // by a row's first byte
     size_t base_ = SIZE_MAX / 2;
     uint64_t mask_ = 0;

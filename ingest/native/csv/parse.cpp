@@ -41,7 +41,12 @@ template <class T>
 class Parser {
 public:
     Parser(const Table& table, const std::vector<ColumnSpec>& specs, const Notation& notation)
-        : specs_(specs), notation_(notation), tile_(table), rows_(table.rows.size()), is_bad_(rows_) {
+        : specs_(specs),
+          notation_(notation),
+          marks_nulls_(table.dialect.marks_nulls()),
+          tile_(table),
+          rows_(table.rows.size()),
+          is_bad_(rows_) {
         size_t slots = 0;
         for (const ColumnSpec& spec : specs) slots += spec.count;
         if (slots != tile_.slots) throw std::invalid_argument("the columns do not match the slots");
@@ -92,6 +97,8 @@ private:
     void read(const ColumnSpec& spec, size_t slot, Column& column) {
         const Family family = spec.type.family;
         const size_t width = spec.type.width;
+        if (family == Family::binary && notation_.is_from_postgres) return read_bytea(spec, slot, column);
+        if (family == Family::text && notation_.refuses_null_mark) refuse_null_marks(spec, slot);
         if (family >= Family::text) return read_text(spec, slot, column);
         if (!has_numeric_null_) {
             if (family == Family::real && notation_.decimal && !spec.type.digits)
@@ -172,25 +179,52 @@ private:
         column.values.resize(size);
     }
 
+    [[gnu::noinline]] void refuse_null_marks(const ColumnSpec& spec, size_t slot) {
+        each_cell(slot, spec.count, [&](const Cell& cell, size_t index) {
+            if (cell.bytes().view() == "\\N" && !cell.quoted)
+                fail(index / spec.count, Problem::null_mark, slot + index % spec.count);
+        });
+    }
+
+    [[gnu::noinline]] void read_bytea(const ColumnSpec& spec, size_t slot, Column& column) {
+        each_cell(slot, spec.count, [&](const Cell& cell, size_t index) {
+            const Bytes text = text_of(spec, slot, cell, index, false, column);
+            const auto is_hex = [](uint8_t byte) { return hex_digit(byte) < 16; };
+            const size_t size = column.values.size();
+            uint8_t *const begin = column.values.room(text.size() + 1), *out = begin;
+            if (text.view().substr(0, 2) == "\\x" && text.size() % 2 == 0 &&
+                std::all_of(text.begin + 2, text.end, is_hex))
+                for (const uint8_t* at = text.begin + 2; at < text.end; at += 2)
+                    *out++ = 16 * hex_digit(at[0]) + hex_digit(at[1]);
+            else out = std::copy(text.begin, text.end, out);
+            column.values.resize(size + (out - begin));
+            column.offsets.as<int64_t>()[index + 1] = column.values.size();
+        });
+    }
+
     [[gnu::noinline]] Bytes text_of(const ColumnSpec& spec, size_t slot, const Cell& cell, size_t index,
                                     bool is_checked, Column& column) {
         const bool is_listed = is_listed_null(cell.bytes(), notation_);
         if (cell.size && !is_listed) {
             if (!is_checked || is_utf8(cell.bytes())) return cell.bytes();
             fail(index / spec.count, Problem::not_text, slot + index % spec.count);
+        } else if (marks_nulls_ && !is_listed && cell.begin != kNull && cell.begin != kNothing) {
+            // Empty text is a value in a dump.
         } else if (!spec.fill.empty()) {
             const std::string& fill = spec.fill[index % spec.count % spec.fill.size()];
             const auto* begin = reinterpret_cast<const uint8_t*>(fill.data());
             return {begin, begin + fill.size()};
         } else if (spec.nullable) {
             if (is_listed || !cell.quoted) column.nulls.push<int64_t>(index);
-        } else if (cell.size || cell.begin == kNothing)
-            fail(index / spec.count, cell.size ? Problem::empty : Problem::absent, slot + index % spec.count);
+        } else if (cell.size || cell.begin == kNothing || cell.begin == kNull)
+            fail(index / spec.count, cell.begin == kNothing ? Problem::absent : Problem::empty,
+                 slot + index % spec.count);
         return kAbsent.bytes();
     }
 
     const std::vector<ColumnSpec>& specs_;
     const Notation& notation_;
+    const bool marks_nulls_;
     Tile tile_;
     size_t rows_;
     std::vector<bool> is_bad_;
@@ -215,8 +249,13 @@ Observed observe(const Table& table, const Notation& notation) {
             if (misfit != tile.misfits.end() && *misfit == row) ++misfit;
             else if (table.rows[row].view() != table.layouts[tile.layout_of(row)].header)
                 for (size_t slot = 0; slot < tile.slots; ++slot) {
-                    const size_t at =
-                        slot * kKinds + static_cast<size_t>(classify(tile.cells(row)[slot].bytes(), notation));
+                    const Cell& cell = tile.cells(row)[slot];
+                    Kind kind = classify(cell.bytes(), notation);
+                    // A dump writes a missing value as \N, so an empty cell shows that its column is one of text.
+                    if (kind == Kind::empty && table.dialect.marks_nulls() && cell.begin != kNull &&
+                        !is_listed_null(cell.bytes(), notation))
+                        kind = Kind::code;
+                    const size_t at = slot * kKinds + static_cast<size_t>(kind);
                     if (!observed.counts.as<int64_t>()[at]++) observed.first_rows.as<int64_t>()[at] = row;
                 }
         }

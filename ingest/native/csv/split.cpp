@@ -35,7 +35,12 @@ namespace {
 }  // namespace
 
 size_t split(Bytes row, const Dialect& dialect, Cell* cells, size_t most, uint8_t*& scratch) {
-    const bool is_plain = !dialect.trim && dialect.escape == kNone;
+    bool is_plain = !dialect.trim && dialect.escape == kNone;
+    if (__builtin_expect(dialect.escapes != Escapes::plain || dialect.has_long_delimiter(), false)) {
+        if (dialect.has_long_delimiter() || row.view().find(dialect.escape) != std::string_view::npos)
+            return split_bytewise(row, dialect, cells, most, scratch);
+        is_plain = !dialect.trim;
+    }
     const int quote = dialect.quote;
     const uint8_t *at = row.begin, *base = at;
     Cell* out = cells;

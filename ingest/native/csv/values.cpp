@@ -209,7 +209,9 @@ Kind classify(Bytes cell, const Notation& notation) {
     }
     if (text.size() <= 9) {
         if (read_not_finite(text)) return Kind::not_finite;
-        if (!notation.null_values && is_usual_null(text)) return Kind::null_word;
+        if (!notation.null_values && is_usual_null(text))
+            return text.view() == "\\N" ? Kind::null_mark : Kind::null_word;
+        if (notation.is_from_postgres && (text.view() == "t" || text.view() == "f")) return Kind::boolean;
         if (is_any_of(text, {"true", "false"})) return Kind::boolean;
     }
     if (const auto moment = read_moment(text, notation.day_first)) return kind_of_moment(*moment);

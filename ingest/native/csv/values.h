@@ -14,6 +14,8 @@ struct Notation {
     char thousands = 0;
     std::optional<bool> day_first;
     std::optional<std::vector<std::string>> null_values;
+    bool is_from_postgres = false;   // whether t and f are truth values, and bytes are written as \x and hex digits
+    bool refuses_null_mark = false;  // whether text that is just \N is a fault, since the file may be a dump
 };
 
 enum class Family { null, boolean, integer, natural, decimal, real, date, time, timestamp, zoned, text, binary };
@@ -32,6 +34,7 @@ struct ValueType {
 enum class Kind {
     empty,
     null_word,
+    null_mark,  // \N, where the dialect gives it no meaning
     not_finite,
     natural,
     negative,
@@ -74,6 +77,11 @@ struct Moment {
 std::optional<Moment> read_moment(Bytes text, std::optional<bool> day_first);
 
 inline bool is_digit(uint8_t byte) { return static_cast<uint8_t>(byte - '0') < 10; }
+
+// 16 for a byte that is none.
+inline int hex_digit(uint8_t byte) {
+    return is_digit(byte) ? byte - '0' : static_cast<uint8_t>((byte | 32) - 'a') < 6 ? (byte | 32) - 'a' + 10 : 16;
+}
 
 // A number as programs write them: an optional minus, up to 18 digits with no leading zero, and perhaps a fraction.
 struct Plain {

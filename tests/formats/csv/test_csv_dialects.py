@@ -205,7 +205,8 @@ def test_options(read, text, options, expected):
 
 @pytest.mark.parametrize(
     "options",
-    [{"delimiter": "::"}, {"quote": ",", "delimiter": ","}, {"header": 0}, {"names": "ab"}, {"names": ["a", "a"]},
+    [{"delimiter": "comma"}, {"delimiter": '|"|'}, {"dialect": "excel"}, {"dialect": "mysql", "delimiter": "\\"},
+     {"quote": ",", "delimiter": ","}, {"header": 0}, {"names": "ab"}, {"names": ["a", "a"]},
      {"encoding": "rot13"}, {"decimal": ";"}, {"decimal": ",", "thousands": ","}, {"skip_rows": -1}],
 )  # fmt: skip
 def test_options_that_cannot_work(options):

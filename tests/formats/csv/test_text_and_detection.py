@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import random
 import zipfile
 
@@ -77,3 +78,39 @@ def test_names_that_start_like_other_files(read, name):
 def test_an_empty_file_has_no_rows(save):
     assert ingest.stream(save("", "\n")).to_table().num_rows == 0
     assert ingest.stream(save(""), {"a": "int8"}, format="csv").to_table().to_pydict() == {"a": []}
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_lines_in_another_encoding(save, block_bytes, encoding):
+    block_bytes(16)
+    data = "\r\n".join(LINES).encode(encoding)
+    folder = save(data, gzip.compress(data))
+    with pytest.raises(ingest.DataError, match=rf'format=ingest.Text\(encoding="{encoding}"\)'):
+        list(ingest.stream(folder, format="text"))
+    stream = ingest.stream(folder, format=ingest.Text(encoding=encoding))
+    assert column(stream, "line") == LINES * 2
+    assert sorted(column(stream.shuffle(), "line")) == sorted(LINES * 2)
+
+
+def test_the_state_of_text_knows_its_encoding(save):
+    folder = save("a\n")
+    state = ingest.stream(folder, format="text").state_dict()
+    ingest.stream(folder, format=ingest.Text(encoding="UTF8")).load_state_dict(state)
+    with pytest.raises(ingest.StateError):
+        ingest.stream(folder, format=ingest.Text(encoding="latin-1")).load_state_dict(state)
+    with pytest.raises(ingest.UsageError, match="not an encoding"):
+        ingest.Text(encoding="ansi-2")
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+@pytest.mark.parametrize("end", ["\n", "\r\n\r\n"])
+def test_the_lines_that_the_refusal_of_json_lines_shows_read_it(save, shards, end):
+    records = [{"id": 1, "text": "é", "tags": ["a"]}, {"id": 2, "text": None, "tags": []}]
+    folder = save(*[end.join(map(json.dumps, records)) + end] * shards, suffix=".jsonl")
+    (folder / "README_en.txt").write_text("Rows\n")
+    with pytest.raises(ingest.DataError, match="JSON lines") as caught:
+        ingest.stream(folder)
+    _, *lines = str(caught.value).splitlines()
+    assert len(lines) == 2
+    exec("\n".join(map(str.strip, lines)), names := {})
+    assert names["rows"].to_table().to_pylist() == records * shards
