@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import ingest
+from ingest.cli.job_file import read_job
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "docs" / "reference"
@@ -65,6 +67,32 @@ def test_snippets_run(page, manual_sample, tmp_path):
     (tmp_path / "page.py").write_text(program_of(page))
     done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def blocks_of(language):
+    blocks = [
+        (page, re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)) for page in PAGES
+    ]
+    return [pytest.param(text, id=f"{name_of(page)}-{n}") for page, texts in blocks for n, text in enumerate(texts)]
+
+
+@pytest.mark.parametrize("text", [each for each in blocks_of("console") if "://" not in each.values[0]])
+def test_commands_print_what_is_shown(text, cli, manual_sample, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(manual_sample, tmp_path / "sample"))
+    command, _, shown = text.partition("\n")
+    printed = cli(*shlex.split(command)[2:], terminal=True).text
+    # How large the sample's JPEGs are depends on the encoder's version.
+    printed, shown = (re.sub(r"[\d.]+ [kM]B|─", "", each).split() for each in (printed, shown))
+    assert printed == shown or not shown
+
+
+@pytest.mark.parametrize("text", blocks_of("yaml"))
+def test_job_files_and_schema_files_are_valid(text, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("BUCKET", "bucket")
+    Path("shown.yaml").write_text(text)
+    Path("schema.yaml").write_text("id: int64")
+    assert read_job("shown.yaml", None) if "destination:" in text else ingest.Schema.load("shown.yaml")
 
 
 @pytest.mark.parametrize("page", GUIDES, ids=name_of)

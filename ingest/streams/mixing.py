@@ -44,10 +44,11 @@ def mix(
         pattern: In place of weights, the streams' numbers or names in the order of their turns, such as `[0, 0, 1]`.
 
     Example:
-        >>> web, code = (ingest.from_tensor_slices([name]).repeat() for name in ("web", "code"))
-        >>> train = ingest.mix({"web": web, "code": code}, weights={"web": 0.7, "code": 0.3}).batch(8)
-        >>> list(ingest.mix([web, code], pattern=[0, 0, 1]).take(4).as_numpy_iterator())
-        ['web', 'web', 'code', 'web']
+        >>> web, code = ingest.from_tensor_slices(["web"] * 4), ingest.from_tensor_slices(["code"] * 2)
+        >>> list(ingest.mix([web, code], pattern=[0, 0, 1]).as_numpy_iterator())
+        ['web', 'web', 'code', 'web', 'web', 'code']
+        >>> sources = {"web": web.shuffle().repeat().shard(), "code": code.shuffle().repeat().shard()}
+        >>> train = ingest.mix(sources, weights={"web": 0.7, "code": 0.3}).batch(8)
     """
     names, given = None, streams
     if isinstance(streams, Mapping) and all(isinstance(name, str) for name in streams):

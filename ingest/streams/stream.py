@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Never, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
@@ -47,7 +48,7 @@ if TYPE_CHECKING:
     import pyarrow.compute
 
 PaddedShapes: TypeAlias = int | Sequence[Any] | Mapping[str, Any]
-Token: TypeAlias = float | str | bytes
+Token: TypeAlias = float | str | bytes | np.generic
 PaddingValues: TypeAlias = Token | Sequence[Any] | Mapping[str, Any]
 
 

@@ -182,13 +182,3 @@ def test_every_file_of_the_corpus(cli, corpus):
         if "payload_crc32" not in expected:
             schema = pasted(cli("inspect", corpus / name).text)
             assert ingest.stream(corpus / name, schema).to_table().num_rows == expected["rows"], name
-
-
-def test_the_documented_output_is_real(cli, sample, request):
-    def words(text):  # How large the JPEGs are depends on the encoder's version.
-        return " ".join(word for word in text.split() if word.strip("0123456789.─"))
-
-    page = words((request.config.rootpath / "docs" / "reference" / "command.md").read_text())
-    inspected = words(cli("inspect", sample, terminal=True).text)
-    assert inspected in page and inspected in words((request.config.rootpath / "README.md").read_text())
-    assert words(cli("head", "-n", 3, sample, "-c", "id,name,image,tokens", terminal=True).text) in page
