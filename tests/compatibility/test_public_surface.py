@@ -14,7 +14,7 @@ from ingest.conversion.verification import Verdict
 
 FEATURES = (ingest.Fixed, ingest.Ragged, ingest.Steps, ingest.Raw, ingest.Tensor, ingest.Image)
 RECIPES = (ingest.RandomCrop, ingest.CenterCrop, ingest.Stack, ingest.Hashed, ingest.Lookup)
-ONLY_BUILT = (*FEATURES, *RECIPES, ingest.Columns, ingest.Rest, ingest.Csv, ingest.Proto, ingest.Limits)
+ONLY_BUILT = (*FEATURES, *RECIPES, ingest.Columns, ingest.Rest, ingest.Csv, ingest.Text, ingest.Proto, ingest.Limits)
 PROTOCOLS = ("__arrow_c_stream__", "__bool__", "__enter__", "__exit__", "__getitem__", "__iter__", "__len__")
 
 

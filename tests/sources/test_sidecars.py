@@ -27,7 +27,7 @@ SIDECARS = {
     "LICENSE-APACHE": "Apache License\n",
     "SHA256SUMS": "00  part-0\n",
     "part-0.sha512": "00\n",
-    "docs/datasheet.md": "# Rows\n",
+    "about/datasheet.md": "# Rows\n",
     "paper.pdf": "%PDF-1.4\n\0\0\0\1",
 }
 
@@ -49,7 +49,7 @@ def format(request):
 def test_sidecars_are_passed_over(tmp_path, format):
     shard(tmp_path, format)
     state = ingest.stream(tmp_path).state_dict()
-    (tmp_path / "docs").mkdir()
+    (tmp_path / "about").mkdir()
     for name, text in SIDECARS.items():
         (tmp_path / name).write_text(text)
     assert column(ingest.stream(tmp_path)) == column(ingest.stream(f"{tmp_path}/*", format=format)) == [0, 1, 2]
