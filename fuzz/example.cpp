@@ -1,6 +1,10 @@
 // The Example parser: no input may break a bound or leave buffers that Arrow would misread.
 #include "tfrecord/example.h"
 
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "checks.h"
 
 using namespace ingest;
@@ -44,6 +48,34 @@ std::vector<Fault> checked_parse(const std::vector<Bytes>& rows, const std::vect
     return parsed.faults;
 }
 
+bool are_equal(const Buffer& a, const Buffer& b) {
+    return std::equal(a.data(), a.data() + a.size(), b.data(), b.data() + b.size());
+}
+
+// Rows that are read from a file straight into their column must give what they give from memory.
+void check_read_from_file(const std::vector<Bytes>& rows) {
+    constexpr uint32_t kFraming = 4;
+    static const int descriptor = memfd_create("rows", 0);
+    ListedFile file{"/proc/self/fd/" + std::to_string(descriptor), 0, 0};
+    std::vector<UnreadRow> unread;
+    std::string bytes;
+    for (const Bytes row : rows) {
+        unread.push_back({&file, bytes.size(), static_cast<uint32_t>(row.size() + 2 * kFraming), [](Bytes) { return true; }});
+        bytes.append(kFraming, '<').append(row.view()).append(kFraming, '>');
+    }
+    struct stat status;
+    require(pwrite(descriptor, bytes.data(), bytes.size(), 0) > 0 && !fstat(descriptor, &status));
+    file.size = status.st_size, file.modified = status.st_mtim.tv_sec + status.st_mtim.tv_nsec * 1e-9;
+
+    const Parsed expected = parse(rows, kColumns, false);
+    const Parsed read = parse(std::vector<Bytes>(rows.size()), kColumns, false, {unread, kFraming, kFraming});
+    require(read.faults.size() == expected.faults.size());
+    for (size_t i = 0; i < kColumns.size(); ++i) {
+        require(are_equal(read.columns[i].values, expected.columns[i].values));
+        require(are_equal(read.columns[i].byte_offsets, expected.columns[i].byte_offsets));
+    }
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* input, size_t size) {
@@ -59,6 +91,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* input, size_t size) {
     checked_parse(rows, kColumns, false);
     checked_parse(rows, kStacks, false);
     checked_parse(rows, {kStacks[size % kStacks.size()]}, false);
+    // The input's two halves follow one another too, as records with different layouts.
+    const Bytes whole = rows[0], first = rows[2], second{first.end, whole.end};
+    check_read_from_file({whole, whole, whole, first, first, second, second, first, whole, whole});
     const Observed observed = observe(rows, 50);
     const std::vector<Fault> faults = checked_parse(rows, {}, false);
     if (observed.features.size() <= 50) require(faults.size() == observed.malformed.size());

@@ -13,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from formats.test_examples_against_protobuf import Writer
 from support.decoding import encoded, photo
-from support.records import field, varint
+from support.records import blobs, example, field, ints, varint
 
 
 def framing(rng, depth=0):
@@ -24,6 +24,14 @@ def framing(rng, depth=0):
         payload, length = framing(rng, 1) if not depth and rng.random() < 0.4 else (b"x" * length, length)
         text, size = text + bytes([0xFE, length % 254, 0]) + payload + b"\xff", size + length + 16
     return text, size
+
+
+def examples(rng):
+    """A record of any form, or one or two whose bytes are long enough to be read straight into their column."""
+    if rng.random() < 0.8:
+        return Writer(rng.random()).record()
+    features = [("b", blobs(rng.randbytes(140))), ("i", ints(1)), ("t", blobs(b"text"))]
+    return b"".join(example(rng.sample(features, 3)) for _ in range(rng.randint(1, 2)))
 
 
 def tensor(rng):
@@ -71,7 +79,7 @@ def jpeg(rng):
 
 MAKERS = {
     "framing": lambda rng: framing(rng)[0],
-    "example": lambda rng: Writer(rng.random()).record(),
+    "example": examples,
     "tensor": tensor,
     "csv": csv,
     "parquet": parquet,

@@ -47,7 +47,7 @@ class Decoder:
         self._plain_bytes = sum(each.decoded_bytes(0) for name, each in schema.items() if name not in self._decoded)
         self.needs_seeds = any(map(is_random, self._decoded.values()))
         self.default_bytes = sum(map(sizes.default_bytes, schema.values()))
-        self.is_size_uncertain = any(map(sizes.is_size_uncertain, self._decoded.values()))
+        self.is_size_uncertain = any(map(sizes.is_size_uncertain, schema.values()))
 
     def row_bytes(self, record_bytes: float) -> float:
         """About how much memory a row takes at most, encoded or decoded.

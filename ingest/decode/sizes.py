@@ -33,4 +33,6 @@ def is_size_uncertain(feature: Feature) -> bool:
             return feature.compression is not None and None in feature.shape
         case Ragged(dtype=item) | Steps(feature=item) if isinstance(item, Feature):
             return isinstance(item, Encoded) or is_size_uncertain(item)
+        case Ragged(dtype=str(dtype)):
+            return "int" in dtype  # A small number takes one byte in its record, and up to eight in its column.
     return False

@@ -83,6 +83,10 @@ class Piece:
         origins = [replace(origin, first_row=first) for origin, (first, stop) in runs if first < stop]
         return Piece(data, spans, {row: self.damage[rows.item(row)] for row in damaged}, origins, self.starts[rows])
 
+    @property
+    def size(self) -> int:
+        return len(self.data)
+
     @functools.cached_property
     def for_kernel(self) -> native.Piece:
         """The piece as the kernel takes it. It is kept, because every task of a shuffled window reads every piece."""
@@ -146,14 +150,18 @@ class EncodedRows:
     @property
     def mean_bytes(self) -> float:
         """The loaded bytes for each row of the pieces, picked or not."""
-        return sum(len(piece.data) for piece in self._pieces) / max(self._firsts[-1], 1)
+        return sum(piece.size for piece in self._pieces) / max(self._firsts[-1], 1)
 
     def take(self, rows: NDArray[np.int64]) -> "EncodedRows":
         return EncodedRows(self._format, self._pieces, self._picks[rows])
 
-    def native(self) -> native.Rows:
-        """The rows for the kernel. There must be no damage among them."""
-        return native.Rows(tuple([piece.for_kernel for piece in self._pieces]), self._picks, *self._format.margins)
+    def native(self, leaves_unread: bool = False) -> native.Rows:
+        """The rows for the kernel. There must be no damage among them.
+
+        Rows that are still in their files are read now, unless the parser `leaves_unread` to read them itself.
+        """
+        pieces = tuple([piece.for_kernel for piece in self._pieces])
+        return native.Rows(pieces, self._picks, *self._format.margins, leaves_unread)
 
     def damage(self) -> dict[int, str]:
         """Why each damaged row is damaged."""

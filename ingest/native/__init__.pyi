@@ -20,15 +20,23 @@ def allocate(size: int, /) -> _Bytes:
 
 def release_spare_memory() -> None: ...
 
+class Unreadable(Exception):
+    """Rows that were left in their files could not be read as they were expected to be."""
+
 class Piece:
     """Loaded bytes, and the start and size of each row in them."""
 
     def __init__(self, data: _Bytes, spans: NDArray[np.uint32], /) -> None: ...
 
 class Rows:
-    """Encoded rows. `picks` number the rows of all pieces in turn. Each row loses `prefix` and `suffix` bytes."""
+    """Encoded rows. `picks` number the rows of all pieces in turn. Each row loses `prefix` and `suffix` bytes.
 
-    def __init__(self, pieces: tuple[Piece, ...], picks: _Indexes, prefix: int, suffix: int, /) -> None: ...
+    With `leaves_unread`, rows that are still in their files are empty, and only `ExampleParser` can read them.
+    """
+
+    def __init__(
+        self, pieces: tuple[Piece, ...], picks: _Indexes, prefix: int, suffix: int, leaves_unread: bool = False, /
+    ) -> None: ...
     def __len__(self) -> int: ...
     def __getitem__(self, row: int, /) -> bytes: ...
     def join(self) -> tuple[_Bytes, _Indexes]:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ingest import storage
+from ingest import native, storage
 from ingest.bad_row import BadRow
 from ingest.decode.decoder import Decoder
 from ingest.engine.protocol import EngineFactory
@@ -19,6 +19,7 @@ from ingest.errors import printable
 from ingest.formats.base import Format
 from ingest.progress import counted, readable_size
 from ingest.schema.schema import Schema, selected
+from ingest.sources import unread
 from ingest.sources.extents import ExtentReader
 from ingest.sources.index import Index
 from ingest.sources.path_columns import PathColumns
@@ -126,4 +127,7 @@ class FileRowDecoder:
     def __call__(
         self, pieces: Sequence[Any], picks: NDArray[np.int64], seeds: Seeds | None
     ) -> tuple[pa.RecordBatch, dict[int, BadRow]]:
-        return self.decoder(self.reader.rows(pieces, picks), seeds)
+        try:
+            return self.decoder(self.reader.rows(pieces, picks), seeds)
+        except native.Unreadable:
+            return self.decoder(self.reader.rows(unread.loaded(pieces), picks), seeds)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ingest import advice, storage
 from ingest.decode.decoder import Decoder
 from ingest.engine.protocol import Engine, EngineFactory
-from ingest.errors import IngestWarning, SchemaError, StorageError, printable
+from ingest.errors import IngestWarning, SchemaError
 from ingest.formats.base import FramedFormat
 from ingest.formats.proto.format import Messages
 from ingest.formats.rows import EncodedRows
@@ -31,7 +31,8 @@ from ingest.sources.reader import Reader
 from ingest.sources.scan import Scan, groups_of
 from ingest.sources.source import Load, Loader, Names
 from ingest.sources.survey import Survey
-from ingest.sources.surveyed import load_ranges, plan_loads
+from ingest.sources.surveyed import changed_after_survey, load_ranges, plan_loads
+from ingest.sources.unread import frame_or_load, may_stay_unread
 
 
 class RecordSource(FileSource):
@@ -183,17 +184,18 @@ class RecordLoader(Loader):
     def loads(self, blocks: NDArray[np.int64], merged: int, is_shuffled: bool = False) -> Iterator[Load]:
         assert self.survey is not None
         for ranges in plan_loads(self.reader, self.files, self.survey, blocks, merged):
-            task, first = functools.partial(load_ranges, self.reader, ranges), ranges[0]
+            stays_unread = not self.survey.is_damaged and may_stay_unread(self.reader, ranges)
+            task, first = (
+                functools.partial(frame_or_load if stays_unread else load_ranges, self.reader, ranges),
+                ranges[0],
+            )
             size, urls = sum(each.size for each in ranges), [each.file.url for each in ranges]
             yield Load(task, size, urls, not first.file.store.is_local, first.file.url if first.goes_on else None)
 
     def check(self, summary: Any) -> None:
         if isinstance(summary, storage.File):
             self.forget_survey(summary)
-            raise StorageError(
-                f"{printable(summary.url)} changed after it was surveyed, though its size and time did not. "
-                "Its survey is dropped: read it again"
-            )
+            raise changed_after_survey(summary)
 
     def scan(self, engine: Engine) -> Scan:
         reader = self.reader

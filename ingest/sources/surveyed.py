@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ingest import native, storage
 from ingest.engine.protocol import KeptOnWorker
+from ingest.errors import StorageError, printable
 from ingest.formats.rows import Head, Origin, Piece
 from ingest.sources.reader import Reader
 from ingest.sources.survey import Survey
@@ -114,14 +115,21 @@ def _framed_at_once(
     if reader.format.has_lines:
         return None  # A file's last line may lack its line break, and would then run into the next range.
     frames = reader.format.frame(data[: starts[-1]], 0, starts[-1], True, ranges[0].head)
+    origins = None if frames.damage else origins_of(ranges, frames.spans)
+    return None if origins is None else Piece(data, frames.spans, {}, origins)
+
+
+def origins_of(ranges: Sequence[Range], spans: NDArray[np.uint32]) -> list[Origin] | None:
+    """For ranges that were framed end to end. None if they do not hold the rows that the survey counted."""
     firsts = list(itertools.accumulate([each.rows for each in ranges], initial=0))
-    if (
-        frames.damage
-        or len(frames.spans) != firsts.pop()
-        or [frames.spans.item(row, 0) for row in firsts] != starts[:-1]
-    ):
+    starts = list(itertools.accumulate([each.size for each in ranges[:-1]], initial=0))
+    if len(spans) != firsts.pop() or [spans.item(row, 0) for row in firsts] != starts:
         return None
-    places = zip(firsts, starts, ranges, strict=False)
-    return Piece(
-        data, frames.spans, {}, [Origin(row, at, r.file.url, r.start, r.line, r.head) for row, at, r in places]
+    places = zip(firsts, starts, ranges, strict=True)
+    return [Origin(row, at, r.file.url, r.start, r.line, r.head) for row, at, r in places]
+
+
+def changed_after_survey(file: storage.File) -> StorageError:
+    return StorageError(
+        f"{printable(file.url)} changed after it was surveyed, though its size and time did not: read it again"
     )

@@ -43,7 +43,7 @@ class ExampleParser:
 
     def __call__(self, rows: EncodedRows) -> tuple[pa.RecordBatch, dict[int, BadRow]]:
         with reporting_overflow():
-            columns, faults = self._kernel.parse(rows.native())
+            columns, faults = self._kernel.parse(rows.native(leaves_unread=True))
         problems = {row: self._problem(rows, row, *fault) for row, *fault in faults}  # type: ignore[arg-type]
         return self._import(columns, len(rows) - len(faults)), problems
 

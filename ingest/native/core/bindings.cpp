@@ -8,14 +8,15 @@ extern const char* source_digest;  // CMakeLists.txt writes its definition.
 namespace ingest {
 namespace {
 
-// Loaded bytes and the (start, size) of each row in them. It is converted from NumPy once, and used by many tasks.
-struct Piece {
-    Input<uint8_t> data;
-    Input<uint32_t> spans;
-};
+UnreadRow find_in_file(const Piece& piece, uint64_t start, uint64_t size) {
+    const auto after = std::upper_bound(piece.ranges.begin(), piece.ranges.end(), start,
+                                        [](uint64_t at, const FileRange& range) { return at < range.base; });
+    const FileRange& range = after[-1];  // The first range's base is 0.
+    return {&range.file, range.offset + start - range.base, static_cast<uint32_t>(size), piece.is_whole};
+}
 
-std::vector<Bytes> pick_rows(const std::vector<const Piece*>& pieces, const Input<int64_t>& picks, uint32_t prefix,
-                             uint32_t suffix) {
+void pick_rows(const std::vector<const Piece*>& pieces, const Input<int64_t>& picks, Rows& out) {
+    const uint32_t prefix = out.prefix, suffix = out.suffix;
     std::vector<uint64_t> firsts{0};
     std::vector<const uint32_t*> spans;
     std::vector<Bytes> buffers;
@@ -24,7 +25,8 @@ std::vector<Bytes> pick_rows(const std::vector<const Piece*>& pieces, const Inpu
         spans.push_back(piece->spans.data());
         buffers.push_back(bytes_of(piece->data));
     }
-    std::vector<Bytes> rows(picks.size());
+    std::vector<Bytes>& rows = out.rows;
+    rows.resize(picks.size());
     for (size_t i = 0; i < rows.size(); ++i) {
         const auto pick = static_cast<uint64_t>(picks.data()[i]);
         if (pick >= firsts.back()) throw std::out_of_range("no such row");
@@ -34,11 +36,41 @@ std::vector<Bytes> pick_rows(const std::vector<const Piece*>& pieces, const Inpu
             owner += (firsts[owner + count / 2] <= pick) * (count / 2);
         const uint32_t* span = spans[owner] + 2 * (pick - firsts[owner]);
         const uint64_t start = span[0], size = span[1];
-        if (size < uint64_t{prefix} + suffix || start + size + kPadding > buffers[owner].size())
+        if (size < uint64_t{prefix} + suffix) throw std::out_of_range("a row must hold its framing");
+        if (start + size + kPadding <= buffers[owner].size()) {
+            rows[i] = {buffers[owner].begin + start + prefix, buffers[owner].begin + start + size - suffix};
+        } else if (!pieces[owner]->ranges.empty()) {
+            out.unread.resize(rows.size());
+            out.unread[i] = find_in_file(*pieces[owner], start, size);
+        } else {
             throw std::out_of_range("a row and its padding must lie inside its buffer");
-        rows[i] = {buffers[owner].begin + start + prefix, buffers[owner].begin + start + size - suffix};
+        }
     }
-    return rows;
+}
+
+void read_unread(Rows& rows) {
+    if (rows.unread.empty()) return;
+    size_t size = kPadding;
+    for (const UnreadRow& row : rows.unread) size += row.size;
+    rows.read_bytes = Buffer::of_size(size);
+    UnreadRows unread = rows.unread_rows();
+    uint8_t* out = rows.read_bytes.data();
+    for (size_t row = 0; row < rows.rows.size(); out += unread.size(row++))
+        if (unread.size(row)) rows.rows[row] = unread.read(row, out);
+    unread.finish();
+    rows.unread.clear();
+}
+
+void make_rows(Rows* self, const nb::tuple& pieces, const Input<int64_t>& picks, uint32_t prefix, uint32_t suffix,
+               bool leaves_unread) {
+    std::vector<const Piece*> unwrapped;
+    for (const nb::handle piece : pieces) unwrapped.push_back(&nb::cast<const Piece&>(piece));
+    Rows rows{pieces, prefix, suffix};
+    without_gil([&] {
+        pick_rows(unwrapped, picks, rows);
+        if (!leaves_unread) read_unread(rows);
+    });
+    new (self) Rows(std::move(rows));
 }
 
 nb::tuple join_rows(const Rows& rows) {
@@ -66,14 +98,10 @@ NB_MODULE(_ingest_kernel, module) {
     module.def("allocate",
                [](size_t size) { return to_array<uint8_t>(without_gil([&] { return Buffer::of_size(size); })); });
 
+    nb::exception<Unreadable>(module, "Unreadable");
     nb::class_<Piece>(module, "Piece").def(nb::init<Input<uint8_t>, Input<uint32_t>>());
     nb::class_<Rows>(module, "Rows")
-        .def("__init__",
-             [](Rows* self, const nb::tuple& pieces, const Input<int64_t>& picks, uint32_t prefix, uint32_t suffix) {
-                 std::vector<const Piece*> unwrapped;
-                 for (const nb::handle piece : pieces) unwrapped.push_back(&nb::cast<const Piece&>(piece));
-                 new (self) Rows{pieces, without_gil([&] { return pick_rows(unwrapped, picks, prefix, suffix); })};
-             })
+        .def("__init__", make_rows, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg() = false)
         .def("__len__", [](const Rows& self) { return self.rows.size(); })
         .def("__getitem__", [](const Rows& self, size_t row) { return to_bytes(self.rows.at(row).view()); })
         .def("join", join_rows);

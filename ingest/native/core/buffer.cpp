@@ -64,7 +64,8 @@ public:
 
     void give(void* block, size_t capacity) {
         const std::lock_guard lock(mutex);
-        spare_.emplace(capacity, block);
+        // Among blocks of its size it is the next to be taken, since it may still be in the processor's cache.
+        spare_.emplace_hint(spare_.lower_bound(capacity), capacity, block);
         used_ -= capacity;
         kept_ += capacity;
         shrink_to(kMostKept);

@@ -58,8 +58,11 @@ constexpr uint64_t kHighBits = 0x8080808080808080;
 // Shuffled rows lie all over their window, so parsers load a row into the cache while they work on earlier ones.
 inline void prefetch(Bytes row) {
     const size_t size = row.size() < 1024 ? row.size() : 1024;
-    for (size_t at = 0; at < size + 63; at += 64) __builtin_prefetch(row.begin + at);
+    for (size_t at = 0; at < size + 63; at += 64) __builtin_prefetch(row.begin + at, 0, 2);
 }
+
+// `prefetch` stalls until the processor has translated the row's address. This starts that some rows earlier.
+inline void prefetch_ends(Bytes row) { __builtin_prefetch(row.begin, 0, 2), __builtin_prefetch(row.end, 0, 2); }
 
 inline bool is_utf8(Bytes text) {
     const uint8_t* at = text.begin;

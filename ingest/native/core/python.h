@@ -11,6 +11,7 @@
 #include <stdexcept>
 
 #include "core/shared_buffer.h"
+#include "files/unread_rows.h"
 
 namespace nb = nanobind;
 
@@ -62,10 +63,30 @@ auto without_gil(Work work) {
     return work();
 }
 
+// Whole records in a file, whose spans start at `base`.
+struct FileRange {
+    ListedFile file;
+    uint64_t offset;
+    uint32_t size, base;
+};
+
+// The (start, size) of some rows, and their bytes. It is converted from NumPy once, and used by many tasks.
+struct Piece {
+    Input<uint8_t> data;
+    Input<uint32_t> spans;
+    std::vector<FileRange> ranges = {};  // Where the rows were left in their files, these stand in for `data`.
+    bool (*is_whole)(Bytes record) = nullptr;
+};
+
 // Encoded rows picked from several pieces, which it keeps alive. Each row is followed by kPadding readable bytes.
 struct Rows {
     nb::tuple pieces;
-    std::vector<Bytes> rows;
+    uint32_t prefix, suffix;
+    std::vector<Bytes> rows = {};
+    std::vector<UnreadRow> unread = {};  // Empty, unless the parser has asked to read rows from their files itself.
+    Buffer read_bytes = {};              // Otherwise such rows are read to here.
+
+    UnreadRows unread_rows() const { return {unread, prefix, suffix}; }
 };
 
 // Each folder of the kernel defines one static Submodule, which becomes `_ingest_kernel.<name>` on import.

@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ingest.native import Rows
+from ingest.native import Piece, Rows
 from ingest.native.arrow import ExportedColumns
 
 _Bytes: TypeAlias = NDArray[np.uint8]
@@ -22,6 +22,13 @@ def frame_records(
 ) -> tuple[NDArray[np.uint32], list[tuple[int, Damage, int]], int, int]:
     """Flat spans, (row, damage, stated length), where the next record starts, and the size needed to go on."""
 
+_FileRange: TypeAlias = tuple[bytes, int, float, int, int]
+"""A local file's path, size and time of change, and the offset and size of some whole records in it."""
+
+def frame_in_files(ranges: Sequence[_FileRange], longest: int, /) -> NDArray[np.uint32]:
+    """The spans of the ranges' records, as if the ranges lay end to end. See `frame_in_file` in `framing.h`."""
+
+def piece_in_files(ranges: Sequence[_FileRange], spans: NDArray[np.uint32], /) -> Piece: ...
 def find_record_header(data: _Bytes | bytes, start: int, /) -> int | None: ...
 
 class Kind(Enum):

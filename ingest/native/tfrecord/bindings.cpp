@@ -1,3 +1,5 @@
+#include <nanobind/stl/tuple.h>
+
 #include "tfrecord/example.h"
 #include "core/python.h"
 #include "tfrecord/framing.h"
@@ -14,6 +16,35 @@ nb::tuple frame_records(const Input<uint8_t>& data, size_t start, size_t stop, b
     nb::list damaged;
     for (const auto& span : framed.damaged) damaged.append(nb::make_tuple(span.row, span.damage, span.length));
     return nb::make_tuple(to_array<uint32_t>(std::move(framed.spans)), damaged, framed.next, framed.needed);
+}
+
+// A file's path, size and time of change, and the offset and size of a range of it.
+using RangeTuple = std::tuple<nb::bytes, uint64_t, double, uint64_t, uint32_t>;
+
+std::vector<FileRange> end_to_end(const std::vector<RangeTuple>& given) {
+    std::vector<FileRange> ranges;
+    uint64_t base = 0;
+    for (const auto& [path, file_size, modified, offset, size] : given) {
+        ranges.push_back({{{path.c_str(), path.size()}, file_size, modified}, offset, size, static_cast<uint32_t>(base)});
+        if ((base += size) > UINT32_MAX) throw nb::value_error("at most 4 GiB can be framed at once");
+    }
+    return ranges;
+}
+
+nb::object frame_in_files(const std::vector<RangeTuple>& given, uint64_t longest) {
+    const std::vector<FileRange> ranges = end_to_end(given);
+    Buffer spans;
+    without_gil([&] {
+        FileReader reader;
+        for (const FileRange& each : ranges)
+            tfrecord::frame_in_file(reader, each.file, each.offset, each.size, each.base, longest, spans);
+        reader.finish();
+    });
+    return to_array<uint32_t>(std::move(spans));
+}
+
+Piece piece_in_files(const std::vector<RangeTuple>& ranges, const Input<uint32_t>& spans) {
+    return {{}, spans, end_to_end(ranges), tfrecord::is_whole_record};
 }
 
 bool is_valid(const ColumnSpec& spec) {
@@ -49,7 +80,7 @@ struct ExampleParser {
 nb::tuple parse_examples(const ExampleParser& parser, const Rows& rows) {
     example::Parsed parsed;
     auto columns = without_gil([&] {
-        parsed = example::parse(rows.rows, parser.specs, parser.closed);
+        parsed = example::parse(rows.rows, parser.specs, parser.closed, rows.unread_rows());
         const size_t kept = rows.rows.size() - parsed.faults.size();
         std::vector<arrow::Array> arrays;
         for (size_t i = 0; i < parser.specs.size(); ++i)
@@ -101,6 +132,8 @@ void bind(nb::module_& module) {
         .def(nb::init<std::vector<ColumnSpec>, bool>())
         .def("parse", parse_examples);
     module.def("frame_records", frame_records);
+    module.def("frame_in_files", frame_in_files);
+    module.def("piece_in_files", piece_in_files);
     module.def("find_record_header", [](const Input<uint8_t>& data, size_t start) {
         return without_gil([&] { return tfrecord::find_header(bytes_of(data), start); });
     });

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "arrow/array.h"
+#include "files/unread_rows.h"
 
 namespace ingest::example {
 
@@ -56,8 +57,8 @@ struct Parsed {
     std::vector<Fault> faults;
 };
 
-// With `closed`, a feature that no column reads is a fault.
-Parsed parse(const std::vector<Bytes>& rows, const std::vector<ColumnSpec>& specs, bool closed);
+// With `closed`, a feature that no column reads is a fault. Rows that are `unread` are empty in `rows`.
+Parsed parse(const std::vector<Bytes>& rows, const std::vector<ColumnSpec>& specs, bool closed, UnreadRows unread = {});
 
 arrow::Array to_arrow(Column column, const ColumnSpec& spec, size_t rows);
 

@@ -68,7 +68,9 @@ public:
     // The next three methods make this a sink for `Values::read`.
     void blob(Bytes value) {
         if (spec_.text && !is_utf8(value)) throw Misfit{Problem::not_text};
-        out.values.append(value);
+        // `RecordReader` may have read the value to its place already.
+        if (value.begin == out.values.data() + out.values.size()) out.values.resize(out.values.size() + value.size());
+        else out.values.append(value);
         out.byte_offsets.push<int64_t>(out.values.size());
     }
 

@@ -1,7 +1,7 @@
 // Each record is walked once to note where its features are, and then each column takes its own.
 #include <type_traits>
 
-#include "tfrecord/example_builder.h"
+#include "tfrecord/example_reading.h"
 #include "tfrecord/key_table.h"
 
 namespace ingest::example {
@@ -39,21 +39,26 @@ public:
             for (const uint32_t slot : slots) slots_[slot].wanted = true;
     }
 
-    Parsed parse(const std::vector<Bytes>& rows) {
+    Parsed parse(const std::vector<Bytes>& rows, UnreadRows& unread) {
         constexpr size_t kTrialRows = 8, kTrialBytes = 64 << 10;
         size_t trial_rows = 0, trial_bytes = 1, all_bytes = 1;
         for (size_t row = 0; row < rows.size(); ++row) {
-            all_bytes += rows[row].size();
+            all_bytes += rows[row].size() + unread.size(row);
             if (row < kTrialRows && trial_bytes < kTrialBytes) trial_rows = row + 1, trial_bytes = all_bytes;
         }
         choose_loops(rows.size());
+        RecordReader reader(unread, specs_, builders_);
         for (size_t row = 0; row < rows.size(); ++row) {
-            if (row + 2 < rows.size()) prefetch(rows[row + 2]);
+            if (row + 8 < rows.size()) prefetch_ends(rows[row + 8]);
+            if (row + 3 < rows.size()) prefetch(rows[row + 3]);
             // The first rows tell how large the buffers will be, which spares copying them as they grow.
             if (row == trial_rows)
                 for (const size_t column : others_) builders_[column].reserve_times(1.1 * all_bytes / trial_bytes);
-            add_row(rows[row], row);
+            const bool is_unread = unread.size(row);
+            add_row(is_unread ? reader.read(row) : rows[row], row);
+            if (is_unread) reader.put_back();
         }
+        unread.finish();
         for (Builder& builder : builders_) {
             builder.set_rows(rows.size() - parsed_.faults.size());
             parsed_.columns.push_back(std::move(builder.out));
@@ -211,8 +216,8 @@ private:
 
 }  // namespace
 
-Parsed parse(const std::vector<Bytes>& rows, const std::vector<ColumnSpec>& specs, bool closed) {
-    return Parser(specs, closed).parse(rows);
+Parsed parse(const std::vector<Bytes>& rows, const std::vector<ColumnSpec>& specs, bool closed, UnreadRows unread) {
+    return Parser(specs, closed).parse(rows, unread);
 }
 
 }  // namespace ingest::example

@@ -115,6 +115,23 @@ Framed frame(Bytes data, size_t start, size_t stop, bool last, uint64_t longest)
     return out;
 }
 
+void frame_in_file(FileReader& reader, const ListedFile& file, uint64_t offset, uint32_t size, uint32_t base,
+                   uint64_t longest, Buffer& spans) {
+    for (uint64_t at = 0; at < size;) {
+        uint8_t header[kHeader];
+        reader.read_cached(file, offset + at, header, kHeader);
+        const uint64_t length = load<uint64_t>(header), record = kHeader + length + kFooter;
+        if (!may_start_record(header) || length > longest || at + record > size) throw Unreadable{};
+        spans.push(Span{static_cast<uint32_t>(base + at), static_cast<uint32_t>(record)});
+        at += record;
+    }
+}
+
+bool is_whole_record(Bytes record) {
+    const size_t size = record.size();
+    return size && Framer{record, true, INT32_MAX}.whole_record(0) == size;
+}
+
 std::optional<size_t> find_header(Bytes data, size_t start) {
     for (size_t at = start; at < data.size() && data.size() - at >= kHeader; ++at)
         if (may_start_record(data.begin + at)) return at;
