@@ -35,17 +35,17 @@ class Case:
 
 CSV_PEERS = ("Polars", "pyarrow", "Ray Data")
 CASES = [
-    Case("clicks", "clicks", 7, peers=("Ray Data",)),
+    Case("clicks", "clicks", 12, peers=("Ray Data",)),
     Case("clicks, file order", "clicks", 5, flags=("--file-order",)),
-    Case("clicks, Ray engine", "clicks", 4, side="ingest-ray"),
+    Case("clicks, Ray engine", "clicks", 8, side="ingest-ray"),
     Case("clicks, NumPy batches of 32", "clicks", 3, 32, "ingest-numpy"),
     Case("clicks, two Stacks to torch", "stacked", 7, side="ingest-torch"),
     Case("26 Hashed texts to torch", "hashed", 5, side="ingest-torch"),
     Case("scrambled", "scrambled", 7),
     Case("gzip", "gzip", 4),
-    Case("tokens", "tokens", 4, 256),
+    Case("tokens", "tokens", 7, 256),
     Case("tokens, packs of 2,048", "pack", 4, 8),
-    Case("raw", "raw", 3, 64),
+    Case("raw", "raw", 5, 64),
     Case("jpeg", "jpeg", 1.3, 64),
     Case("crop", "crop", 1.25, 64, peers=("DALI", "DataLoader")),
     Case("wide", "wide", 3, peers=CSV_PEERS),
@@ -115,7 +115,7 @@ def main():
     parser.add_argument("--only", default=",".join(case.workload for case in CASES))
     parser.add_argument("--chart")
     arguments = parser.parse_args()
-    print("| Workload | ingest, rows/s | First epoch | tf.data | Times tf.data | Target | Other peers |")
+    print("| Workload | ingest, rows/s | First epoch, of that | tf.data | Times tf.data | Target | Other peers |")
     print("|---|--:|--:|--:|--:|--:|---|")
     ratios, tf_data = {}, {}
     for case in (case for case in CASES if case.workload in arguments.only.split(",")):
@@ -128,7 +128,7 @@ def main():
         for side, theirs in {"tf.data": tf_data[key], **others}.items():
             check_same_values(case, ours["sums"], theirs["sums"], side)
         ratios[case.title] = ours["best"] / tf_data[key]["best"]
-        rates = " | ".join(f"{rate:,.0f}" for rate in (ours["best"], ours["first"], tf_data[key]["best"]))
+        rates = f"{ours['best']:,.0f} | {ours['first'] / ours['best']:.2f} | {tf_data[key]['best']:,.0f}"
         peers = "; ".join(f"{side} {theirs['best']:,.0f}" for side, theirs in others.items())
         print(f"| {case.title} | {rates} | {ratios[case.title]:.1f} | {case.target} | {peers} |", flush=True)
     report_start(arguments.data, arguments.peers)
