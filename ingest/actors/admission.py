@@ -68,3 +68,6 @@ class IngestWorker:
 
     def drop(self, keys: list[int]) -> None:
         self._worker.drop(keys)
+
+    def take_aws_keys(self, keys: dict[str, str]) -> None:
+        self._worker.take_aws_keys(keys)

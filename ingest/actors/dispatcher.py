@@ -21,6 +21,7 @@ from ingest.actors.serialization import Pickled, PickledError, results
 from ingest.actors.tasks import FleetFuture, StoredObject, Task, new_key
 from ingest.actors.worker import TaskReply, TaskRequest
 from ingest.errors import StorageError, WorkerError, printable
+from ingest.storage import keys_for_workers
 
 _MAX_DEATHS = 4
 _MAX_LOSSES = 8
@@ -69,6 +70,8 @@ class Dispatcher:
         for actor in list(self.pool.actors):
             if actor.node not in self.pool.nodes:
                 self._actor_died(actor, "its node was lost")
+            elif actor.running:
+                _send_aws_keys(actor)
         for stored in list(self._stored):
             if stored.node is not None and stored.node not in self.pool.nodes:
                 stored.ref = stored.node = None
@@ -164,6 +167,7 @@ class Dispatcher:
         request = TaskRequest(new_key(), task.call, task.waits, new_keys, elsewhere, actor.to_drop)
         actor.running[request.key], actor.last_key, actor.to_drop = (job, task), request.key, []
         self._placement.update_load(actor)
+        _send_aws_keys(actor)
         reply, kept = actor.handle.run.remote(request, *(stored.ref for stored in new_inputs))
         self._when_done(reply, self._replied, actor, request.key, kept)
 
@@ -268,6 +272,13 @@ class Dispatcher:
         for actor in self.pool.actors:
             if actor.inputs.pop(key, None) is not None:
                 actor.to_drop.append(key)
+
+
+def _send_aws_keys(actor: Actor) -> None:
+    """Tasks hold the keys of the time when their files were listed, and the driver's may have been renewed since."""
+    if (keys := keys_for_workers()) and keys != actor.aws_keys:
+        actor.aws_keys = keys
+        actor.handle.take_aws_keys.remote(keys)
 
 
 def _last_line(error: BaseException) -> str:

@@ -67,6 +67,8 @@ class Actor:
     """The keys of the pieces that it has been asked to hold for lending, and has not yet confirmed."""
     to_drop: list[int] = field(default_factory=list)
     """The keys of objects that it is to free and of tasks that it is to abandon, not yet sent."""
+    aws_keys: dict[str, str] = field(default_factory=dict, repr=False)
+    """Those of the driver's environment that it was last sent."""
 
 
 def spread(count: int, cpus: dict[str, int]) -> Counter[str]:

@@ -18,6 +18,7 @@ from ingest.abandonment import abandoned_when
 from ingest.actors.lending import Elsewhere, with_parts
 from ingest.actors.serialization import Pickled, PickledError
 from ingest.engine.protocol import Divisible, KeptOnWorker, WholePiecesNeeded
+from ingest.storage import take_driver_keys
 from ingest.storage.retries import take_retries
 
 MAX_WAITING_TASKS = 16
@@ -93,6 +94,9 @@ class Worker:
     def lend(self, rows: dict[int, NDArray[Any]]) -> Pickled:
         """For an actor on another node: some rows of each of the pieces that have these keys."""
         return Pickled.of({key: self._inputs[key].part(each.astype(np.int64)) for key, each in rows.items()})
+
+    def take_aws_keys(self, keys: dict[str, str]) -> None:
+        take_driver_keys(keys)
 
     def run(self, request: TaskRequest, *new_inputs: Pickled) -> tuple[TaskReply, Pickled | None]:
         self.drop(request.to_drop)

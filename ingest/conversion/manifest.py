@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
+from ingest import storage
 from ingest.conversion.options import OutputOptions
 from ingest.errors import UsageError
 from ingest.plan.state import digest
@@ -115,6 +116,12 @@ class Manifest:
 
     def part_stem(self, group: int, step: int) -> str:
         return f"part-{group:0{max(len(str(len(self.groups))), 5)}}-{step:05}"
+
+    def with_current_names(self, listed: Sequence[storage.File]) -> Self:
+        """The same job, with today's URLs and versions of those files to which the first release gave others."""
+        pairs = ((file.as_first_released(), file) for file in listed)
+        now = {(old.url, old.size, old.version): [new.url, new.size, new.version] for old, new in pairs if old != new}
+        return replace(self, files=[now.get(tuple(each), each) for each in self.files]) if now else self
 
     def extended(self, files: list[list[Any]], groups: list[Group]) -> Self:
         """The job with more files. `groups` count those from 0."""

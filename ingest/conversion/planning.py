@@ -61,12 +61,13 @@ class Planner:
     def plan(self) -> Plan:
         earlier, reason = self.output.manifest, f"its {MANIFEST} is damaged"
         if earlier is not None and not (self.overwrite and self.output.is_finished):
+            stored, earlier = earlier, earlier.with_current_names(self.input.source.files)
             reason = ("" if self.append else self._other_files(earlier)) or self._other_settings(earlier)
             if not reason:
                 steps = self.output.finished_steps()
                 reason = self._other_policy(earlier, steps)
             if not reason:
-                self._warn_of_versionless_files()
+                self._warn_of_versionless_files(stored)
                 if self.append:
                     return self._appended(earlier, steps)
                 return Plan(earlier, steps, self.input.source.files, False, 0)
@@ -166,9 +167,12 @@ class Planner:
             message = f"{output.url} keeps {some_names(others, 3)}, which readers of the folder "
             warnings.warn(message + "will take for output too", IngestWarning, stacklevel=5)
 
-    def _warn_of_versionless_files(self) -> None:
-        if file := next((each for each in self.input.source.files if not each.version), None):
-            message = f"{printable(file.url)} has no ETag or time of change, so the parts of the earlier run are kept "
+    def _warn_of_versionless_files(self, earlier: Manifest) -> None:
+        listed = {file.url for file in self.input.source.files}
+        if url := next((url for url, _, version in earlier.files if not version and url in listed), None):
+            message = (
+                f"{printable(url)} had no ETag or time of change in the earlier run, so that run's parts are kept "
+            )
             warnings.warn(message + "even if it was replaced by a file of the same size", IngestWarning, stacklevel=5)
 
     # Appending

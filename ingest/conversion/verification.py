@@ -145,7 +145,7 @@ def verify(
     if reason := input.format_difference(manifest):
         raise UsageError(f"Pass the same source and options as to the conversion in {output.url}: " + reason)
     with contextlib.closing(pool), pool.session(Recorder()) as session:
-        return _Verifier(output, manifest, input).verdict(session)
+        return _Verifier(output, manifest.with_current_names(input.source.files), input).verdict(session)
 
 
 def _reading_like(manifest: Manifest, given: dict[str, Any]) -> dict[str, Any]:

@@ -61,19 +61,20 @@ class Index:
         self._write(self._name(kind, files, key), sealed(data))
 
     def read_survey(self, files: Sequence[storage.File]) -> Survey | None:
-        return Survey.decode(self._read(self._name("survey", files)), len(files))
+        return Survey.decode(self._read_of_any_release("survey", files), len(files))
 
     def write_survey(self, files: Sequence[storage.File], found: Survey) -> None:
         self._write(self._name("survey", files), found.encode())
 
     def forget_survey(self, files: Sequence[storage.File]) -> None:
-        with contextlib.suppress(StorageError):
-            if name := self._name("survey", files):
-                self._folder.remove(name)
+        for name in {self._name("survey", each) for each in (files, [file.as_first_released() for file in files])}:
+            with contextlib.suppress(StorageError):
+                if name:
+                    self._folder.remove(name)
 
     def read_schema(self, files: Sequence[storage.File], key: Any) -> Inferred | None:
         try:
-            text = unsealed(self._read(self._name("schema", files, key))).decode()
+            text = unsealed(self._read_of_any_release("schema", files, key)).decode()
             doubts: list[str] = [advice.from_json(each) for each in _comments(text, _DOUBT_WITH_ADVICE)]
             doubts = doubts or [str(json.loads(each)) for each in _comments(text, _DOUBT)]
             return Inferred(Schema.from_yaml(text), doubts)
@@ -101,6 +102,13 @@ class Index:
             if self.is_local:
                 return None
             raise  # A wrong bucket or key would otherwise cost every rank a survey of its own.
+
+    def _read_of_any_release(self, kind: str, files: Sequence[storage.File], key: Any = None) -> bytes | None:
+        """The first release gave the files of some stores other URLs or versions, and so their entries other names."""
+        data = self._read(self._name(kind, files, key))
+        if data is None and (former := [file.as_first_released() for file in files]) != list(files):
+            return self._read(self._name(kind, former, key))
+        return data
 
     def _write(self, name: str | None, data: bytes) -> None:
         try:

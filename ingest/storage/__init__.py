@@ -1,5 +1,6 @@
 """Files, wherever they are. Only this package uses fsspec."""
 
+from ingest.storage.aws_environment import keys_for_workers, take_driver_keys
 from ingest.storage.background import Pending, concurrently
 from ingest.storage.files import File, read, read_ranges
 from ingest.storage.folder import Draft, Drafted, Folder
@@ -19,7 +20,9 @@ __all__ = [
     "cleaning_up",
     "concurrently",
     "is_data",
+    "keys_for_workers",
     "list_files",
     "read",
     "read_ranges",
+    "take_driver_keys",
 ]

@@ -1,6 +1,6 @@
 """What each kind of store provides."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -12,10 +12,15 @@ class Entry(NamedTuple):
     """It is "file", "folder" or "other"."""
     size: int = 0
     version: str = ""
-    """Its ETag or time of change, if the store has either."""
+    """What changes when it is replaced, such as its ETag or time of change, if the store has such a thing."""
+    former_version: str | None = None
+    """What the first release took for its version, where that was something else."""
 
 
 FOLDER = Entry("folder")
+
+Range = tuple[int, NDArray[np.uint8]]
+"""An offset in a file, and the array to fill from there."""
 
 
 class Changed(Exception):
@@ -41,7 +46,7 @@ class Upload(Protocol):
 class Backend(Protocol):
     """Paths are as fsspec gives them. A missing path raises `FileNotFoundError`, but listings come back empty."""
 
-    def url_of(self, path: str) -> str: ...
+    def url_of(self, path: str, as_first_released: bool = False) -> str: ...
 
     def info(self, path: str) -> Entry | None: ...
 
@@ -51,8 +56,11 @@ class Backend(Protocol):
     def descendants(self, folder: str, wanted: Callable[[str], Any]) -> dict[str, Entry]:
         """The files at any depth, by relative path. `wanted` must accept every part of the path."""
 
-    def read_into(self, path: str, listed: Entry, offset: int, out: NDArray[np.uint8]) -> None:
-        """Fill `out`. Raise `Changed` if the file is no longer as it was `listed`."""
+    def begin_reads(self, path: str, listed: Entry, ranges: Sequence[Range]) -> list[Callable[[], None]]:
+        """Fill the arrays now, or give the requests that will, which are then run side by side.
+
+        Either raises `Changed` if the file is no longer as it was `listed`.
+        """
 
     def get(self, path: str) -> bytes: ...
 

@@ -2,19 +2,16 @@
 
 import itertools
 import operator
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ingest.storage.backend import Entry
 from ingest.storage.background import concurrently
-from ingest.storage.local import Local
 from ingest.storage.store import Store
-
-# One connection to an object store carries less than a core can parse, so a long range is split between several.
-_LONGEST_REQUEST = 4 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,9 +24,20 @@ class File:
     """Its path below the folder of the URI that matched it, or below the last folder before a wildcard."""
     size: int
     version: str
-    """Its ETag or time of change."""
+    """What changes when it is replaced, such as its ETag or time of change. It is empty where the store has none."""
     path: str = field(repr=False, compare=False)
     store: Store = field(repr=False, compare=False)
+    former_version: str | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def listed(cls, store: Store, path: str, name: str, entry: Entry) -> Self:
+        return cls(store.url_of(path), name, entry.size, entry.version, path, store, entry.former_version)
+
+    def as_first_released(self) -> Self:
+        """With the URL and version that the first release gave it, and which its indexes and manifests hold."""
+        url = self.store.url_of(self.path, as_first_released=True)
+        version = self.version if self.former_version is None else self.former_version
+        return self if (url, version) == (self.url, self.version) else replace(self, url=url, version=version)
 
 
 _Range = tuple[File, int, NDArray[np.uint8]]
@@ -44,19 +52,16 @@ def read(file: File, offset: int, size: int) -> bytes:
 
 def read_ranges(ranges: Sequence[_Range]) -> None:
     """Fill each array from its offset in its file. A file that has changed since it was listed is an error."""
-    remote: list[_Range] = []
+    requests: list[tuple[File, Callable[[], None]]] = []
     for file, own in itertools.groupby((each for each in ranges if len(each[2])), operator.itemgetter(0)):
-        if isinstance(backend := file.store.backend, Local):
-            with file.store.failures_named(file.url):
-                backend.read_many(file.path, Entry("file", file.size, file.version), [each[1:] for each in own])
-        else:
-            for _, offset, out in own:
-                step = -(-len(out) // max(round(len(out) / _LONGEST_REQUEST), 1))
-                remote += [(file, offset + at, out[at : at + step]) for at in range(0, len(out), step)]
-    concurrently(_read, remote)
+        with file.store.failures_named(file.url):
+            listed = Entry("file", file.size, file.version)
+            begun = file.store.backend.begin_reads(file.path, listed, [each[1:] for each in own])
+        requests += [(file, request) for request in begun]
+    concurrently(_run, requests)
 
 
-def _read(wanted: _Range) -> None:
-    file, offset, out = wanted
+def _run(of_file: tuple[File, Callable[[], None]]) -> None:
+    file, request = of_file
     with file.store.failures_named(file.url):
-        file.store.backend.read_into(file.path, Entry("file", file.size, file.version), offset, out)
+        request()

@@ -88,10 +88,7 @@ class Folder:
         """The files at any depth, by their path below the folder. `wanted` must accept every part of that path."""
         with self._at("") as (backend, path):
             found = backend.descendants(path, wanted)
-        return {
-            name: File(self.url_of(name), name, each.size, each.version, self._path_of(name), self.store)
-            for name, each in found.items()
-        }
+        return {name: File.listed(self.store, self._path_of(name), name, each) for name, each in found.items()}
 
     def read(self, name: str) -> bytes | None:
         """The file's bytes, or None where there is no such file."""

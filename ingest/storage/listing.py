@@ -37,8 +37,8 @@ def list_files(uri: Uri, options: Options | None = None) -> list[File]:
     if not isinstance(uris, Sequence) or not uris or not all(isinstance(u, str | os.PathLike) and u for u in uris):
         raise UsageError("uri must be a path or URL, or a list of one or more, such as sorted(folder.glob(...))")
     stores: dict[str, Store] = {}
-    places = [(stores.setdefault(store.key, store), path) for store, path in (Store.locate(u, options) for u in uris)]
-    listings = map(_list, places) if list(stores) == [Store().key] else concurrently(_list, places)
+    places = [Store.locate(each, options, stores) for each in uris]
+    listings = map(_list, places) if all(store.is_local for store, _ in places) else concurrently(_list, places)
     return [file for listing in listings for file in listing]
 
 
@@ -54,7 +54,7 @@ def _list(place: tuple[Store, str]) -> list[File]:
         each = posixpath.join(root, "") + name  # In `folder//key`, the name starts with a slash.
         # The query of a web address may be a signature, which is secret and differs from day to day.
         name = urllib.parse.unquote(name.partition("?")[0]) if "://" in root else name
-        files.append(File(store.url_of(each), name, entry.size, entry.version, each, store))
+        files.append(File.listed(store, each, name, entry))
     return sorted(files, key=lambda file: file.name.encode(errors="surrogateescape"))
 
 

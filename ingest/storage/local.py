@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ingest.storage.backend import FOLDER, Backend, Changed, Entry, NotAFolder
+from ingest.storage.backend import FOLDER, Backend, Changed, Entry, NotAFolder, Range
 from ingest.storage.retries import attempts_for_os_error, retried
 
 _UNFINISHED = ".ingest-tmp"
@@ -77,7 +77,7 @@ class _Upload:
 class Local:
     """Links are followed. A broken link or an unreadable folder is an error, so that no data goes missing."""
 
-    def url_of(self, path: str) -> str:
+    def url_of(self, path: str, as_first_released: bool = False) -> str:
         return path
 
     def info(self, path: str) -> Entry | None:
@@ -116,12 +116,10 @@ class Local:
                     found[name] = entry
         return found
 
-    def read_into(self, path: str, listed: Entry, offset: int, out: NDArray[np.uint8]) -> None:
-        self.read_many(path, listed, [(offset, out)])
-
-    def read_many(self, path: str, listed: Entry, ranges: Sequence[tuple[int, NDArray[np.uint8]]]) -> None:
-        """As `read_into` for each offset and array, but the file is opened and checked only once."""
+    def begin_reads(self, path: str, listed: Entry, ranges: Sequence[Range]) -> list[Callable[[], None]]:
+        """Threads would cost more than they save, and the file is opened and checked only once."""
         retried(lambda: _read_into(path, listed, ranges), attempts_for_os_error)
+        return []
 
     def get(self, path: str) -> bytes:
         with open(path, "rb") as file:

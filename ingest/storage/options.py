@@ -1,6 +1,5 @@
 """Which of the user's `storage_options` are meant for a URL."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -60,22 +59,3 @@ def _without_foreign_options(plain: dict[str, Any], protocol: str) -> dict[str, 
     if protocol == "http" and (_S3_ONLY & set(plain) or _S3_CLIENT_ONLY & set(plain.get("client_kwargs") or ())):
         return {name: value for name, value in plain.items() if name in _WEB_ONLY}
     return plain
-
-
-def with_aws_environment(options: dict[str, Any]) -> dict[str, Any]:
-    """Workers on other nodes do not have this process's environment, so its AWS settings are copied into options."""
-    from fsspec.config import conf
-
-    options, env = conf.get("s3", {}) | options, os.environ
-    client = dict(options.get("client_kwargs") or {})
-    endpoint = env.get("AWS_ENDPOINT_URL_S3") or env.get("AWS_ENDPOINT_URL")
-    if endpoint and not options.get("endpoint_url") and "endpoint_url" not in client:
-        options["endpoint_url"] = endpoint
-    region = env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION")
-    if region and "region_name" not in {*client, *(options.get("config_kwargs") or ())}:
-        options["client_kwargs"] = client | {"region_name": region}
-    chosen = any(map(options.get, ("key", "secret", "username", "anon", "profile", "session")))
-    if not chosen and "aws_access_key_id" not in client and env.get("AWS_ACCESS_KEY_ID"):
-        names = {"key": "AWS_ACCESS_KEY_ID", "secret": "AWS_SECRET_ACCESS_KEY", "token": "AWS_SESSION_TOKEN"}
-        options |= {option: env[name] for option, name in names.items() if env.get(name)}
-    return options

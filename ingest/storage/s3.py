@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ingest.storage.backend import FOLDER, Changed, Entry
 from ingest.storage.background import Pending, concurrently
 from ingest.storage.options import Options
+from ingest.storage.remote import Remote
 from ingest.storage.s3_client import Client, Refused
 
 _UPLOAD_PART_BYTES = 8 << 20
@@ -19,6 +20,11 @@ _PARTS_IN_FLIGHT = 3
 
 def _entry(size: int, response: dict[str, Any]) -> Entry:
     return Entry("file", size, str(response.get("ETag", "")).strip('"'))
+
+
+def _listable(bucket: str, prefix: str) -> str:
+    """A directory bucket (S3 Express One Zone), or an access point of one, lists only whole folders."""
+    return prefix[: prefix.rfind("/") + 1] if bucket.endswith(("--x-s3", "--xa-s3")) else prefix
 
 
 class _Upload:
@@ -54,16 +60,17 @@ class _Upload:
         self._sending.append(Pending(lambda: self._client.call("upload_part", None, **arguments)["ETag"]))
 
 
-class S3:
-    def __init__(self, options: Options) -> None:
-        self._client = Client(options)
+class S3(Remote):
+    def __init__(self, options: Options, has_environment_keys: bool) -> None:
+        self._client = Client(options, has_environment_keys)
         self._call = self._client.call
 
-    def url_of(self, path: str) -> str:
+    def url_of(self, path: str, as_first_released: bool = False) -> str:
         return f"s3://{path}"
 
-    def info(self, path: str) -> Entry | None:
+    def info(self, path: str, is_repeated: bool = False) -> Entry | None:
         place, found, denial = self._place(path), None, None
+        system = self._client.system
         try:
             if place["Key"]:
                 response = self._call("head_object", None, **place)
@@ -79,9 +86,11 @@ class S3:
         # List below the path, since an empty object may only mark a folder. A refused listing also says why it was
         # refused, which the answer to a HEAD request cannot.
         with contextlib.suppress(*([] if found is None else [Refused])):
-            page = next(self._pages(path, "", MaxKeys=1))[1]
-            if page.get("Contents") or not place["Key"]:
+            # A page may be empty although more follow.
+            if any(page.get("Contents") or not place["Key"] for _, page in self._pages(path, "", MaxKeys=1)):
                 return FOLDER
+        if denial is not None and self._client.system is not system and not is_repeated:
+            return self.info(path, is_repeated=True)  # The credentials had expired, and have been renewed since.
         # A policy may forbid asking for a pattern as if it were a key. It seldom is one, so that is no error.
         if denial is not None and not set("*?[@") & set(path):
             raise denial
@@ -92,7 +101,8 @@ class S3:
         for folder_length, page in self._pages(folder, prefix, Delimiter="/"):
             found |= {each["Key"][folder_length:]: _entry(each["Size"], each) for each in page.get("Contents", ())}
             found |= {each["Prefix"][folder_length:-1]: FOLDER for each in page.get("CommonPrefixes", ())}
-        return {name: entry for name, entry in found.items() if name and "/" not in name and wanted(name)}
+        names = (name for name in found if name and "/" not in name and name.startswith(prefix) and wanted(name))
+        return {name: found[name] for name in names}
 
     def descendants(self, folder: str, wanted: Callable[[str], Any]) -> dict[str, Entry]:
         return {
@@ -107,7 +117,7 @@ class S3:
             async with response["Body"] as _:
                 # Every answer carries the ETag, so a changed object is noticed with no further request.
                 size = int(response.get("ContentRange", f"/{response['ContentLength']}").rpartition("/")[2])
-                if size != listed.size or (listed.version and _entry(size, response) != listed):
+                if size != listed.size or (listed.version and _entry(size, response).version != listed.version):
                     raise Changed
                 if response["ContentLength"] != len(out):
                     raise OSError("the server does not support reading a range of an object")
@@ -165,23 +175,26 @@ class S3:
 
         # Failing to drop them is no error: nobody can read unfinished uploads, so they only cost their storage.
         with contextlib.suppress(Refused, FileNotFoundError):
-            after: dict[str, str] | None = {}
-            while after is not None:
-                page = self._call("list_multipart_uploads", None, Bucket=bucket, Prefix=key, **after)
+            after: dict[str, str] = {}
+            while True:
+                page = self._call("list_multipart_uploads", None, Bucket=bucket, Prefix=_listable(bucket, key), **after)
                 concurrently(abort, [each for each in page.get("Uploads", ()) if each["Key"].startswith(key)])
                 markers = {name: page.get(f"Next{name}") for name in ("KeyMarker", "UploadIdMarker")}
-                after = {name: at for name, at in markers.items() if at} if page.get("IsTruncated") else None
+                after = {name: at for name, at in markers.items() if at}
+                if not after or not page.get("IsTruncated"):
+                    return
 
     def _place(self, path: str) -> dict[str, Any]:
         bucket, key, version = self._client.system.split_path(path)
         return {"Bucket": bucket, "Key": key} | ({"VersionId": version} if version else {})
 
     def _pages(self, folder: str, prefix: str, **arguments: Any) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Each page of a listing, with the length of the folder's part of the keys."""
+        """Each page of a listing, with the length of the folder's part of the keys. Names may lack the `prefix`."""
         place = self._place(folder)
         start = place["Key"] + "/" if place["Key"] else ""
+        arguments |= {"Bucket": place["Bucket"], "Prefix": _listable(place["Bucket"], start + prefix)}
         while True:
-            page = self._call("list_objects_v2", None, Bucket=place["Bucket"], Prefix=start + prefix, **arguments)
+            page = self._call("list_objects_v2", None, **arguments)
             yield len(start), page
             if not page.get("IsTruncated"):
                 return

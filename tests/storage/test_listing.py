@@ -1,5 +1,6 @@
 """Which files a URI means. The same cases run on disk, on S3, in memory, in a zip file and over HTTP."""
 
+import contextlib
 import errno
 import functools
 import http.server
@@ -51,6 +52,10 @@ class Quiet(http.server.SimpleHTTPRequestHandler):
         if status := self.server.statuses.pop() if self.server.statuses else None:
             return self.send_error(status)
         return super().send_head()
+
+    def handle(self):
+        with contextlib.suppress(ConnectionError):  # A client hangs up on a large file that it did not ask for.
+            super().handle()
 
     def log_message(self, *_):
         pass
@@ -237,8 +242,9 @@ def test_web_failures_are_retried_or_named_and_signatures_stay_secret(tmp_path, 
         assert "hunter2" not in str(caught.value)
 
 
-def test_a_conversion_within_memory(tmp_path):
-    root, memory = f"memory://{uuid.uuid4().hex}", fsspec.filesystem("memory")
+@pytest.mark.parametrize("name", ["run", "run[1]"])
+def test_a_conversion_within_memory(name):
+    root, memory = f"memory://{uuid.uuid4().hex}/{name}", fsspec.filesystem("memory")
     memory.pipe_file(f"{root}/in/one", framed(numbered(range(9))))
     for kept in (0, 1):
         summary = ingest.convert(f"{root}/in", f"{root}/out", index=f"{root}/index")

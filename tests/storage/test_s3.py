@@ -1,8 +1,12 @@
 import logging
 import os
 import random
+import re
 import threading
 import traceback
+import urllib.parse
+import urllib.request
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow.dataset as ds
@@ -14,17 +18,6 @@ from support.streams import column
 import ingest
 
 SCHEMA = {"id": "int64"}
-
-
-@pytest.fixture
-def folder(tmp_path, block_bytes):
-    block_bytes(1024)
-    return write_numbered(tmp_path / "rows", [400, 30, 0, 200], [None, "gzip"])
-
-
-@pytest.fixture
-def url(folder, s3):
-    return s3.upload(folder, "rows")
 
 
 def shuffled(uri, **options):
@@ -107,6 +100,56 @@ def test_a_listing_of_several_pages(s3):
         list(pool.map(lambda n: s3.put(f"rows/{n:04}", framed(numbered([n]))), range(1010)))
     for uri in s3.url("rows"), s3.url("rows/*"):
         assert column(ingest.stream(uri, SCHEMA, storage_options=s3.options)) == list(range(1010))
+
+
+def test_pages_of_a_listing_that_are_empty_but_not_the_last(url, s3):
+    def rule(request):
+        if not request.is_listing:
+            return None
+        query = dict(urllib.parse.parse_qsl(request.query))
+        page = int(query.get("continuation-token", 0))
+        keys = sorted(key for key in sizes if key.startswith(query["prefix"])) if page == 2 else []
+        more = f"<IsTruncated>true</IsTruncated><NextContinuationToken>{page + 1}</NextContinuationToken>"
+        found = "".join(f"<Contents><Key>{key}</Key><Size>{sizes[key]}</Size></Contents>" for key in keys)
+        return 200, f"<ListBucketResult>{more if page < 3 else ''}{found}</ListBucketResult>".encode()
+
+    sizes = {f"{url.split('/', 3)[3]}/{name}": len(s3.get(f"rows/{name}")) for name in s3.names("rows")}
+    s3.proxy.rule = rule
+    for uri in (url, f"{url}/part-*"):
+        assert column(ingest.stream(uri, SCHEMA, storage_options=s3.options)) == list(range(630))
+    assert "no such file" in failure_of(lambda: ingest.stream(s3.url("none"), storage_options=s3.options))
+
+
+def test_a_directory_bucket_is_listed_by_folder(folder, s3):
+    bucket = "data--use1-az4--x-s3"
+
+    def rule(request):
+        query = dict(urllib.parse.parse_qsl(request.query, keep_blank_values=True))
+        if "session" in query:
+            keys = f"<AccessKeyId>{KEY}</AccessKeyId><SecretAccessKey>{SECRET}</SecretAccessKey>"
+            keys += "<SessionToken>token</SessionToken><Expiration>2999-01-01T00:00:00Z</Expiration>"
+            return 200, f"<CreateSessionResult><Credentials>{keys}</Credentials></CreateSessionResult>".encode()
+        return refusal(400, "InvalidRequest") if query.get("prefix", "")[-1:] not in ("", "/") else None
+
+    if s3.server.checks_credentials:
+        pytest.skip("SeaweedFS does not know the signatures of directory buckets")
+    rows, options = ingest.stream(folder), {"storage_options": s3.options}
+    s3.proxy.rule, start = rule, f"{uuid.uuid4().hex}/"
+
+    # A client would ask for a session here too, and moto has none.
+    def request(method, path):
+        url = f"http://127.0.0.1:{s3.server.port}/{bucket}{path}"
+        headers = {"Authorization": f"AWS4-HMAC-SHA256 Credential={KEY}/20240101/us-east-1/s3/aws4_request"}
+        return urllib.request.urlopen(urllib.request.Request(url, method=method, headers=headers)).read().decode()
+
+    request("PUT", "")
+    for name in "train-00000-of-00002.tfrecord", "other.tfrecord":
+        request("POST", f"/{start}{name}?uploads")
+    rows.take(5).to_tfrecord(f"s3://{bucket}/{start}test.tfrecord", **options)
+    rows.to_tfrecord(f"s3://{bucket}/{start}train@2.tfrecord", **options)
+    for name in "train-*", "train@2.tfrecord":
+        assert column(ingest.stream(f"s3://{bucket}/{start}{name}", **options)) == list(range(630))
+    assert re.findall(f"<Key>{start}(.*?)</Key>", request("GET", "?uploads")) == ["other.tfrecord"]
 
 
 def test_many_small_files_are_each_fetched_once(tmp_path, s3, block_bytes):

@@ -22,7 +22,10 @@ from pathlib import Path
 
 import pytest
 
+from ingest.storage import retries
+
 KEY, SECRET = "ingest-test-key", "ingest/test+secret"
+RENEWED_KEY, RENEWED_SECRET = "ingest-renewed-key", "ingest/renewed+secret"
 
 
 def free_ports(count):
@@ -45,7 +48,7 @@ def options_for(port):
 
 
 def _seaweed_command(folder, port, other_ports):
-    credentials = [{"accessKey": KEY, "secretKey": SECRET}]
+    credentials = [{"accessKey": KEY, "secretKey": SECRET}, {"accessKey": RENEWED_KEY, "secretKey": RENEWED_SECRET}]
     identity = {"name": "test", "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     names = [f"{part}.port{kind}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")]
@@ -134,7 +137,27 @@ def refusal(status, code, message="Refused by the test."):
 CUT_BODY = "cut the body"
 DROP_REQUEST = "hang up before the server is asked"
 DROP_ANSWER = "hang up after the server has acted"
+STALL = "send half of the body, and then nothing until the client hangs up"
+TRICKLE = "send the body bit by bit, for longer than a stall may last"
 PASSING_FAULTS = [refusal(500, "InternalError"), refusal(503, "SlowDown"), CUT_BODY, DROP_REQUEST, DROP_ANSWER]
+
+
+def send_body(handler, body, fault):
+    if fault == TRICKLE:
+        for step in range(30):
+            handler.wfile.write(body[len(body) * step // 30 : len(body) * (step + 1) // 30])
+            time.sleep(retries.STALL_SECONDS / 25)
+    else:
+        handler.wfile.write(body[: len(body) // 2] if fault in (CUT_BODY, STALL) else body)
+    if fault == STALL:
+        handler.rfile.read(1)
+    handler.close_connection = fault in (CUT_BODY, STALL)
+
+
+def once(fault, applies=lambda request: request.is_read):
+    """A rule that gives the fault to the first request that it applies to."""
+    left = iter([fault])
+    return lambda request: next(left, None) if applies(request) else None
 
 
 def now_and_then(period=3):
@@ -187,9 +210,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         for name, value in ({"Content-Length": len(answer)} | headers).items():
             self.send_header(name, value)
         self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(answer[: len(answer) // 2] if fault == CUT_BODY else answer)
-        self.close_connection = fault == CUT_BODY
+        send_body(self, b"" if self.command == "HEAD" else answer, fault)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
 
