@@ -19,6 +19,7 @@ import ingest.actors.fleet
 from ingest.storage import retries
 
 SCHEMA = {"id": "int64"}
+USUAL_PAUSE = retries.FIRST_PAUSE_SECONDS
 SLOW_DOWN = refusal(503, "SlowDown")
 
 
@@ -31,9 +32,6 @@ def one(s3):
 @pytest.fixture
 def usual_pauses(s3, monkeypatch):
     monkeypatch.setattr(retries, "FIRST_PAUSE_SECONDS", USUAL_PAUSE)
-
-
-USUAL_PAUSE = retries.FIRST_PAUSE_SECONDS
 
 
 def with_new_client(options):
@@ -81,17 +79,17 @@ def test_the_users_number_of_attempts_holds(one, s3, clock, monkeypatch, tmp_pat
 
 
 def storage_threads():
-    return {each for each in threading.enumerate() if each.name in ("ingest-io", "ingest-worker")}
+    return {each for each in threading.enumerate() if each.name.startswith("ingest-")}
 
 
-def test_closing_a_stream_ends_its_retries(url, s3, monkeypatch):
+@pytest.mark.parametrize("waits_for", ["rows", "index"])
+def test_closing_a_stream_ends_its_retries(url, s3, monkeypatch, waits_for):
     before = storage_threads()
-    stream = ingest.stream(f"{url}/part-000", SCHEMA, storage_options=s3.options).shuffle(buffer="2KiB")
-    stream.count()
+    stream = ingest.stream(f"{url}/part-000", SCHEMA, storage_options=s3.options, index=s3.url("index"))
+    stream = stream.shuffle(buffer="2KiB")
     monkeypatch.setattr(retries, "FIRST_PAUSE_SECONDS", 1000)
-    s3.proxy.reset()
-    s3.proxy.rule = lambda request: SLOW_DOWN
-    interrupt_at_first_request(s3)
+    s3.proxy.rule = lambda request: SLOW_DOWN if f"/{waits_for}/" in request.path else None
+    interrupt_at_first_request(s3, lambda request: f"/{waits_for}/" in request.path)
     with pytest.raises(KeyboardInterrupt), stream:
         list(stream)
     eventually(lambda: storage_threads() <= before, 20)

@@ -35,7 +35,8 @@ class _Files(paramiko.SFTPServerInterface):
         return [self.stat(os.path.join(path, name)) for name in os.listdir(path)]
 
     def open(self, path, flags, attributes):
-        self._answers.wait()
+        if self.stat(path) == paramiko.SFTP_NO_SUCH_FILE:
+            return paramiko.SFTP_NO_SUCH_FILE
         handle = paramiko.SFTPHandle()
         handle.readfile = open(path, "rb")  # noqa: SIM115
         return handle
