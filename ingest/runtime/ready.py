@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Generator, Iterator
 from typing import Any, Generic, TypeVar
 
+from ingest.abandonment import abandoned_when
 from ingest.engine.future import check_same_process, closed_error
 from ingest.runtime.runtime import Runtime
 from ingest.runtime.timing import waiting
@@ -65,6 +66,10 @@ class _ReadyQueue(Generic[T]):
         self.wake.put(None)
 
     def fill(self, handed: list[Iterator[T]]) -> None:
+        with abandoned_when(lambda: self._is_stopped):  # It may be retrying a request for the index.
+            self._fill(handed)
+
+    def _fill(self, handed: list[Iterator[T]]) -> None:
         try:
             for item in handed.pop():
                 weight = self._weigh(item)

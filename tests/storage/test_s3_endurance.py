@@ -15,7 +15,6 @@ from support.s3 import DROP_REQUEST, KEY, RENEWED_KEY, RENEWED_SECRET, SECRET, S
 from support.streams import column
 
 import ingest
-import ingest.actors.fleet
 from ingest.storage import retries
 
 SCHEMA = {"id": "int64"}
@@ -212,7 +211,9 @@ def test_an_epoch_goes_on_with_renewed_credentials(folder, url, s3, credentials)
 
 @kept_in("file", "environment")
 def test_workers_go_on_with_renewed_credentials(folder, url, s3, credentials, embedded_ray):
-    ingest.actors.fleet._end_all()  # New workers get this test's environment.
+    from ingest.actors import fleet
+
+    fleet._end_all()  # New workers get this test's environment.
     expected = column(ingest.stream(folder / "part-000").shuffle(seed=1, buffer="1KiB").repeat(3))
     assert read_through_an_expiry(url, credentials, engine="ray") == expected
     assert RENEWED_KEY in s3.proxy.requests[-1].headers["Authorization"]
