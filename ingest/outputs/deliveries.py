@@ -1,7 +1,7 @@
 """The outputs: from a pass's chunks to what the caller gets."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from ingest.elements.loose import has_loose, settled_batch
 from ingest.elements.nesting import Nesting
 from ingest.elements.to_numpy import batch_values, is_one_row, row_elements
 from ingest.errors import UsageError
-from ingest.nodes.node import Traits
+from ingest.nodes.node import Node, Traits
 from ingest.outputs.offsets import list_columns, values_and_offsets
 from ingest.outputs.tensors import Framework
 from ingest.runtime.chunk import After, Chunk
@@ -27,7 +27,7 @@ class Output:
     copies_to_device = False
     """If so, a delivery's value is a function, which gives the batch and must be called on the caller's thread."""
 
-    def for_pass(self, traits: Traits) -> "Output":
+    def for_pass(self, chain: Node) -> "Output":
         """Called on the caller's thread, whose settings (such as the current device) other threads do not see."""
         return self
 
@@ -42,10 +42,15 @@ class Output:
 @dataclass(frozen=True)
 class AsNumpy(Output):
     ragged: str | None = None
+    chain: Node | None = None
+    """That of the pass, once `for_pass` has been called."""
 
     def __post_init__(self) -> None:
         if self.ragged not in (None, "offsets"):
             raise UsageError(f'ragged must be None or "offsets", not {self.ragged!r}')
+
+    def for_pass(self, chain: Node) -> Output:
+        return replace(self, chain=chain)
 
     def deliveries(self, chunks: Iterator[Chunk], traits: Traits) -> Iterator[Delivery]:
         for chunk, columns, arrays in self._arrays(chunks, traits):
@@ -53,7 +58,7 @@ class AsNumpy(Output):
 
     def _arrays(self, chunks: Iterator[Chunk], traits: Traits) -> Iterator[tuple[Chunk, "_Columns", list[Any]]]:
         """Converting a column costs far more than slicing an array, so batches are views of their chunk's arrays."""
-        columns, shared, masks = _Columns(self.ragged is not None), None, list[tuple[int, Any, Any]]()
+        columns, shared, masks = _Columns(self.chain if self.ragged else None), None, list[tuple[int, Any, Any]]()
         for chunk in _delivered(chunks, traits):
             if columns.update(chunk.whole):
                 is_shared = chunk.size < chunk.whole.num_rows and columns.are_sliceable
@@ -91,15 +96,15 @@ class AsTensors(AsNumpy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.for_pass(Traits())  # A missing package or a wrong device is refused now.
+        self.framework(self.device, Traits())  # A missing package or a wrong device is refused now.
 
-    def for_pass(self, traits: Traits) -> Output:
-        return _TensorsOfPass(self.ragged, self.framework(self.device, traits))
+    def for_pass(self, chain: Node) -> Output:
+        return _TensorsOfPass(self.ragged, chain, framework=self.framework(self.device, chain.traits))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _TensorsOfPass(AsNumpy):
-    framework: Framework = None  # type: ignore[assignment]
+    framework: Framework
 
     @property
     def copies_to_device(self) -> bool:  # type: ignore[override]
@@ -115,8 +120,9 @@ class _TensorsOfPass(AsNumpy):
 class _Columns:
     """What an output needs to know of the columns. Finding it out takes Python for each, so it is kept."""
 
-    def __init__(self, gives_offsets: bool = False) -> None:
-        self._gives_offsets = gives_offsets
+    def __init__(self, ragged_chain: Node | None = None) -> None:
+        """With a `ragged_chain`, that chain's list columns are given with offsets."""
+        self._ragged_chain = ragged_chain
         self._whole: pa.RecordBatch | None = None
         self._schema: pa.Schema | None = None
 
@@ -134,7 +140,7 @@ class _Columns:
 
     def arrays_of(self, rows: pa.RecordBatch) -> list[Any]:
         """One array for each column, and after them the offsets of each list column that is given with offsets."""
-        if self.are_loose and self._gives_offsets:
+        if self.are_loose and self._ragged_chain:
             self._set_lists((rows := settled_batch(rows)).schema)
         return values_and_offsets(rows, self._lists) if self._lists else batch_values(rows)
 
@@ -150,7 +156,7 @@ class _Columns:
         return with_offsets if lists else nesting.element
 
     def _set_lists(self, schema: pa.Schema) -> None:
-        self._lists = list_columns(schema) if self._gives_offsets and not self._is_one_row else []
+        self._lists = list_columns(schema, self._ragged_chain) if self._ragged_chain and not self._is_one_row else []
         self.array_names = [*schema.names, *(schema.names[number] for number in self._lists)]
 
 

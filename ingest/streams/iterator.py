@@ -147,7 +147,7 @@ class PassIterator:
 
     def _start(self) -> Generator[Delivery, None, None]:
         node, progress = self._node, self._progress
-        self._output = output = self._output.for_pass(node.traits)
+        self._output = output = self._output.for_pass(node)
         self._run = run = Run(self._iterators.runtime_for(progress.epoch, self._recorder))
         is_first = not self._iterators.has_finished_a_pass
         if self._is_loop and not (is_first and _reads_a_part(node)):

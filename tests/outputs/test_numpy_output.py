@@ -159,3 +159,23 @@ batches = iter(ingest.from_generator(itertools.count).map(abs).batch(9).prefetch
 print(next(batches).num_rows)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True, timeout=60).strip() == "9"
+
+
+@pytest.mark.parametrize(
+    "chain",
+    [
+        lambda rows: rows.map(lambda row: row | {"vector": np.ones(3)}).batch(2),
+        lambda rows: rows.batch(2).map(lambda batch: batch | {"vector": np.ones((2, 3))}),
+    ],
+)
+def test_lists_that_went_through_a_function_have_offsets_even_where_they_are_equally_long(chain):
+    rows = ingest.from_tensor_slices(pa.table({"ids": [[1], [2], [3], [4, 5], [], []]}))
+    batches = list(chain(rows).numpy(ragged="offsets"))
+    assert [[each.tolist() for each in batch["ids"]] for batch in batches] == [
+        [[1, 2], [0, 1, 2]],
+        [[3, 4, 5], [0, 1, 3]],
+        [[], [0, 0, 0]],
+    ]
+    assert {batch["vector"].shape for batch in batches} == {(2, 3)}
+    for padded in rows.padded_batch(2), rows.pack(2).batch(2):
+        assert next(iter(padded.numpy(ragged="offsets")))["ids"].ndim == 2
