@@ -1,8 +1,10 @@
 """A `pyarrow.compute` expression as a test of rows."""
 
+import contextlib
 import functools
 import hashlib
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,12 +12,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ingest.elements.arrays import Arrays, Form, present_rows, spread
 from ingest.elements.loose import settled_batch
 from ingest.errors import SchemaError, UsageError, printable
 from ingest.schema.schema import some_names
 from ingest.schema.views import taken
 
 _LONGEST_SHOWN = 200
+_TYPES_FOR_NULLS = pa.bool_(), pa.int64(), pa.string(), pa.list_(pa.int64()), pa.timestamp("us")
+_MOST_CHOICES = len(_TYPES_FOR_NULLS) ** 3
 
 
 def is_expression(value: Any) -> bool:
@@ -64,8 +69,14 @@ class Condition:
         """For each row, whether the expression is true. Null is false."""
         if not rows.num_rows:
             return np.zeros(0, bool)
-        verdicts = self._verdicts(settled_batch(rows.select(self._mentioned(rows.schema))), rows.schema.names)
-        return verdicts.fill_null(False).to_numpy()
+        tested = settled_batch(rows.select(self._mentioned(rows.schema)))
+        try:
+            return self._verdicts(tested, rows.schema.names).fill_null(False).to_numpy()
+        except SchemaError:
+            for typed in _with_types_for_nulls(tested):
+                with contextlib.suppress(SchemaError):
+                    return self._verdicts(typed, ()).fill_null(False).to_numpy()
+            raise
 
     def _mentioned(self, schema: pa.Schema) -> list[str]:
         return [name for name in schema.names if name.encode() in self.serialized]
@@ -74,7 +85,7 @@ class Condition:
         from pyarrow import acero
 
         steps = [
-            acero.Declaration("table_source", acero.TableSourceNodeOptions(pa.Table.from_batches([rows]))),
+            acero.Declaration("table_source", acero.TableSourceNodeOptions(pa.Table.from_batches([_as_lists(rows)]))),
             acero.Declaration("project", acero.ProjectNodeOptions([self.expression])),
         ]
         try:
@@ -87,6 +98,27 @@ class Condition:
         if verdicts.type != pa.bool_():
             raise SchemaError(f"filter({self}) gives {verdicts.type}, not true or false; compare it with something")
         return verdicts
+
+
+def _as_lists(rows: pa.RecordBatch) -> pa.RecordBatch:
+    """Arrow's functions take no tensors, and a function's lists are tensors wherever they happen to be equally long."""
+    for number, column in enumerate(rows.columns):
+        if isinstance(column, pa.ExtensionArray) and (form := Form.of(column.type)) is not None:
+            lists = spread(Arrays.of(column, form).as_lists(), present_rows(column))
+            rows = rows.set_column(number, rows.schema.names[number], lists)
+    return rows
+
+
+def _with_types_for_nulls(rows: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    """`rows` with each choice of types for the columns that have none, because a function gave only None in them.
+
+    Most of Arrow's functions refuse such a column. Its values stay null, so any type that fits gives the same result.
+    """
+    untyped = [field.name for field in rows.schema if pa.types.is_null(field.type)]
+    choices = itertools.product(_TYPES_FOR_NULLS, repeat=len(untyped)) if untyped else ()
+    for kinds in itertools.islice(choices, _MOST_CHOICES):
+        nulls = {name: pa.nulls(len(rows), kind) for name, kind in zip(untyped, kinds, strict=True)}
+        yield pa.record_batch({name: nulls.get(name, rows[name]) for name in rows.schema.names})
 
 
 def all_hold(conditions: Sequence[Condition], rows: pa.RecordBatch) -> NDArray[np.bool_]:

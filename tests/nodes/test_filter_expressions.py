@@ -189,3 +189,22 @@ def test_parquet_is_fetched_only_once_for_a_filter(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "preadv", lambda *args: sizes.append(read(*args)) or sizes[-1])
     assert stream.to_table().num_rows == 199_000
     assert 0.9 < sum(sizes) / (tmp_path / "rows.parquet").stat().st_size < 1.6, "only the tested column comes twice"
+
+
+@pytest.mark.parametrize("count", [1, 257, 300])
+def test_an_expression_takes_a_functions_lists_even_where_a_task_has_only_one_length(count):
+    numbers = ingest.from_tensor_slices({"id": np.arange(2, 2 + count)})
+    lists = numbers.map(lambda row: row | {"tokens": np.arange(row["id"] % 4)})
+    long = lists.filter(pc.list_value_length(pc.field("tokens")) > 1)
+    assert column(long) == [n for n in range(2, 2 + count) if n % 4 > 1]
+
+
+@pytest.mark.parametrize(
+    ("value", "test"),
+    [(True, lambda x: x), ("ab", lambda x: x.isin(["ab"])), ([1, 2], lambda x: pc.list_value_length(x) > 1)],
+)
+def test_null_is_false_even_where_a_function_gave_a_task_nothing_else(value, test):
+    numbers = ingest.from_tensor_slices({"id": np.arange(600)})
+    sparse = numbers.map(lambda row: row | {"x": value if row["id"] > 597 else None})
+    assert column(sparse.filter(test(pc.field("x")))) == [598, 599]
+    assert column(sparse.filter(test(pc.field("x")) | (pc.field("id") == 3))) == [3, 598, 599]
