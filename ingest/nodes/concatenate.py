@@ -57,8 +57,11 @@ class Concatenation(Join):
     def read(self, run: Run, epoch: Epoch, wanted: Wanted) -> Iterator[Chunk]:
         start = 0
         for number, each in enumerate(self.parts):
-            span = range(start, start := min(start + each.size(run), ENDLESS))
-            yield from each.read(self._run_of(number, run), epoch, moved(wanted, span, 0))
+            stop = ENDLESS if each.learns_size() else min(start + each.size(run), ENDLESS)
+            yield from each.read(self._run_of(number, run), epoch, moved(wanted, range(start, stop), 0))
+            if each.learns_size():
+                return  # The wanted positions ended before this part did.
+            start = min(start + each.size(run), ENDLESS)
 
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
         at = PartCursor.of(cursor)

@@ -127,7 +127,7 @@ class Node(ABC):
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
         """This rank's chunks from `cursor` on."""
         position = cursor or 0
-        if position:
+        if position and not self.awaits_survey():
             self.size(run)  # With a survey, the rows before the cursor need not be read.
         for chunk in self.read_with_places(run, epoch, all_from(position)):
             yield chunk.with_after(position.__add__)
@@ -168,6 +168,14 @@ class Node(ABC):
     def size(self, run: Run) -> int:
         """The positions in an epoch, or `ENDLESS`."""
         raise NotImplementedError
+
+    def awaits_survey(self) -> bool:
+        """Whether a source below is lazy and not surveyed yet, so that asking for a size may be refused."""
+        return any(child.awaits_survey() for child in self.children)
+
+    def learns_size(self) -> bool:
+        """Whether its size is not known yet, but will be once `read` has come to its end."""
+        return False
 
     def period(self, run: Run) -> int:
         """The positions in one pass over the data, even where the node is endless."""

@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ingest.errors import DataError, IngestWarning
@@ -56,6 +56,8 @@ class Repeat(Wrapper):
         return node._moved_down(numbered)
 
     def size(self, run: Run) -> int:
+        if self.count is None and self.child.learns_size():
+            return ENDLESS
         if not (size := self.child.size(run)):
             self._check_is_not_emptied()
         return min(size * self.passes, ENDLESS)
@@ -88,6 +90,7 @@ class Repeat(Wrapper):
 
     def _pass_after_pass(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
         at, traits = PartCursor.of(cursor), self.child.traits
+        run = replace(run, is_repeated_for_ever=run.is_repeated_for_ever or self.count is None)
         with counting_passes(self, run, self.count is None) as begin_pass:
             for number in range(at.number, self.passes):
                 begin_pass()
@@ -107,7 +110,13 @@ class Repeat(Wrapper):
 
     def read(self, run: Run, epoch: Epoch, wanted: Wanted) -> Iterator[Chunk]:
         with counting_passes(self, run, self.count is None) as begin_pass:
-            following = self._next_pass(run, wanted, 0)
+            if begins_lazily := self.passes > 0 and self.child.learns_size():
+                begin_pass()
+                second = functools.partial(self._requests_of_second_pass, run, epoch, wanted)
+                yield from self.child.read(replace(run, upcoming=second), (*epoch, 0), wanted)
+                if self.child.learns_size():
+                    return  # The wanted positions ended before the pass did.
+            following = self._next_pass(run, wanted, int(begins_lazily))
             while following is not None:
                 (number, own), following = following, self._next_pass(run, wanted, following[0] + 1)
                 begin_pass()
@@ -124,6 +133,11 @@ class Repeat(Wrapper):
     @property
     def passes(self) -> int:
         return ENDLESS if self.count is None else self.count
+
+    def _requests_of_second_pass(self, run: Run, epoch: Epoch, wanted: Wanted) -> Iterable[Request]:
+        if (found := self._next_pass(run, wanted, 1)) is None:
+            return run.upcoming() if run.upcoming else ()
+        return self.child.first_requests(run, (*epoch, found[0]), found[1])
 
     def _next_pass(self, run: Run, wanted: Wanted, least: int) -> tuple[int, Wanted] | None:
         """The first pass from number `least` on that has wanted positions, and those positions within it."""

@@ -2,8 +2,9 @@
 
 import copy
 import functools
+import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ingest.arguments import whole_number
@@ -19,6 +20,7 @@ from ingest.plan.state import FINISHED, Cursor
 from ingest.runtime.chunk import After, Chunk
 from ingest.runtime.request import Epoch, Request
 from ingest.runtime.run import Run
+from ingest.sources.lazy import NEEDS_ALL_COUNTS
 
 
 def shard_from(rank: int | None, world_size: int | None, remainder: str, strided: bool) -> Shard:
@@ -75,6 +77,8 @@ class Sharded(Wrapper):
                 "shard deals out a source's rows, so call it earlier: before batch, prefetch and sequential steps, "
                 "and before a take, skip or zip that follows filter"
             )
+        if shard.world_size > 1 and not shard.strided and child.awaits_survey():
+            raise UsageError(NEEDS_ALL_COUNTS)
         node = cls(child, shard)
         if child.traits.sparse:
             check_may_advance_unevenly(node.traits, "filter")
@@ -133,6 +137,11 @@ class Sharded(Wrapper):
 
     def open(self, run: Run, epoch: Epoch, cursor: Cursor) -> Iterator[Chunk]:
         earlier, taken = _stages(cursor, self.shard.world_size)
+        if self._can_be_lazy(run):
+            if not earlier or (self.shard.strided and not _has_finished_rank(earlier)):
+                yield from self._open_lazily(run, epoch, earlier, taken)
+                return
+            run = replace(run, may_survey=True)  # What those ranks took depends on the size.
         share, chunk = self._share(run, earlier, taken), None
         for node in self.child.walk():
             if isinstance(node, Mix) and self.shard.world_size > 1 and not self.shard.strided:
@@ -147,6 +156,25 @@ class Sharded(Wrapper):
     def first_requests(self, run: Run, epoch: Epoch, wanted: Wanted = EVERY_POSITION) -> Iterator[Request]:
         return self.child.first_requests(run, epoch, self._share(run, (), 0))
 
+    def _can_be_lazy(self, run: Run) -> bool:
+        """Whether a lazy survey is under way, and this rank's positions do not depend on how many there are."""
+        shard, child = self.shard, self.child
+        if shard.world_size == 1 or (shard.strided and child.traits.endless):
+            return child.awaits_survey()
+        return shard.strided and run.is_repeated_for_ever and shard.remainder != "pad" and child.learns_size()
+
+    def _open_lazily(self, run: Run, epoch: Epoch, earlier: History, taken: int) -> Iterator[Chunk]:
+        share = Share(ENDLESS, 1, self.shard, earlier, taken)
+        chunks = guarded(self.traits, run, lambda run: self.child.read_with_places(run, epoch, share))
+        may_drop = self.shard.world_size > 1 and not self.shard.keeps_remainder and not self.child.traits.endless
+        # The last position may lie in a round that is not full. The size shows that, and it is known at the end.
+        for chunk, is_last in _with_last_marked(chunks) if may_drop else zip(chunks, itertools.repeat(False)):
+            if is_last:
+                chunk = chunk.cut(0, max(min(self._share(run, earlier, 0).size - taken, chunk.slots), 0))
+            if chunk.slots:
+                yield chunk.with_after(self._after(earlier, taken))
+            taken += chunk.slots
+
     def _row_to_copy(self, run: Run, epoch: Epoch, earlier: History, share: Share) -> Chunk:
         """This rank's last row or, where it has none, the only row of rank 0."""
         owner = self if share.size else replace(self, shard=replace(self.shard, rank=0))
@@ -159,6 +187,24 @@ class Sharded(Wrapper):
     def _after(self, earlier: History, taken: int) -> After:
         world_size = self.shard.world_size
         return lambda slots: [*copy.deepcopy(earlier), [world_size, taken + slots]]
+
+
+def _with_last_marked(chunks: Iterator[Chunk]) -> Iterator[tuple[Chunk, bool]]:
+    chunk = next(chunks, None)
+    while chunk is not None:
+        try:
+            following = next(chunks, None)
+        except Exception:
+            # Its last slot may be one to drop, but the others are good, so the error is raised after them.
+            if chunk.slots > 1:
+                yield chunk.cut(0, chunk.slots - 1), False
+            raise
+        yield chunk, following is None
+        chunk = following
+
+
+def _has_finished_rank(stages: History) -> bool:
+    return any(isinstance(stage, Mapping) and ENDLESS in stage["taken"] for stage in stages)
 
 
 def _stages(cursor: Cursor, world_size: int) -> tuple[History, int]:

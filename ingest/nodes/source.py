@@ -2,6 +2,7 @@
 
 import functools
 import warnings
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -13,7 +14,7 @@ from ingest.nodes.selection import EVERYTHING, Selection, describe_span
 from ingest.plan.blocks import Blocks, sums
 from ingest.plan.hashing import epoch_key
 from ingest.plan.order import OPEN_FILES, Shuffle
-from ingest.plan.positions import Wanted, moved, part
+from ingest.plan.positions import ENDLESS, Wanted, moved, only, part
 from ingest.plan.totals import Sections
 from ingest.runtime.chunk import Chunk
 from ingest.runtime.counting import count
@@ -84,24 +85,46 @@ class SourceNode(Node):
         yield self
 
     def read(self, run: Run, epoch: Epoch, wanted: Wanted) -> Iterator[Chunk]:
-        if self.shuffle is not None and self.shuffle not in self.checked_shuffles:
+        if self.shuffle is not None and self.shuffle not in self.checked_shuffles and not self.awaits_survey():
             self.checked_shuffles.add(self.shuffle)
             _warn_of_local_mixing(self._blocks(run), self.shuffle.buffer)
-        yield from read(run, self._request(run, epoch, wanted))
+        yield from read(run, request := self._request(run, epoch, wanted))
+        if self.span.stop < ENDLESS and self.learns_size() and len(wanted(len(self.span))):
+            # Later positions are wanted, as of a `repeat`, so it must be found out whether the files fill the span.
+            last = replace(request, wanted=only(np.array([self.span.stop - 1])), steps=())
+            deque(read(replace(run, upcoming=None), last), maxlen=0)
 
     def first_requests(self, run: Run, epoch: Epoch, wanted: Wanted = EVERY_POSITION) -> Iterator[Request]:
         yield self._request(run, epoch, wanted)
 
     def size(self, run: Run) -> int:
+        if self._is_shuffled_lazily() and not self.learns_size():
+            return len(self.span)
         self._blocks(run)
         return len(part(range(self.selection.size(run)), self.span.start, self.span.stop))
+
+    def awaits_survey(self) -> bool:
+        return self.source.awaits_survey()
+
+    def learns_size(self) -> bool:
+        # After `take`, it is enough to have found that many rows.
+        return self._is_shuffled_lazily() and self.source.rows_found() < self.span.stop
+
+    def _is_shuffled_lazily(self) -> bool:
+        return self.shuffle is not None and not self.selection.steps and self.awaits_survey()
 
     def period(self, run: Run) -> int:
         return self.size(run)
 
     def convenient_rows(self, run: Run) -> int:
-        blocks, decoder = self._blocks(run), self.source.row_decoder(run.engine_factory(self.workers), self.names)
-        row_bytes = decoder.row_bytes(int(blocks.sizes.sum()) / max(blocks.total_rows, 1))
+        blocks = None if self.awaits_survey() else self._blocks(run)
+        # The ranks of a lazy source must agree, whether or not they have found its survey.
+        if blocks is None or self.source.is_lazy:
+            loaded_bytes = self.source.first_row_bytes()
+        else:
+            loaded_bytes = int(blocks.sizes.sum()) / max(blocks.total_rows, 1)
+        decoder = self.source.row_decoder(run.engine_factory(self.workers), self.names)
+        row_bytes = decoder.row_bytes(loaded_bytes)
         steps = [each.step for each in self.steps]
         return task_rows(steps, row_bytes + decoder.default_bytes)
 
@@ -192,7 +215,7 @@ class SourceNode(Node):
 
     def _request(self, run: Run, epoch: Epoch, wanted: Wanted) -> Request:
         key, names, selection = self._key(epoch), self._loaded_names(run), self.selection
-        row_filter = selection.row_filter(run, must_count=self.shuffle is not None)
+        row_filter = selection.row_filter(run, must_count=self.shuffle is not None and not self.awaits_survey())
         order = Order(self.source, names, selection.rows(run), self.shuffle, epoch, key, row_filter)
         wanted = moved(wanted, range(len(self.span)), self.span.start)
         steps = tuple(each.keyed(key) for each in self.steps)

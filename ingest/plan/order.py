@@ -76,15 +76,20 @@ def narrowed(plan: WindowPlan, blocks: Blocks, positions: NDArray[np.int64]) -> 
 def plan_epoch(blocks: Blocks, rows: range, key: int, buffer: int) -> Epoch:
     """The order of `rows`, which are counted in file order and must be one or more."""
     (first, unused), (last, last_row) = blocks.find_row(rows[0]), blocks.find_row(rows[-1])
-    order = permutation(derive(key, Purpose.BLOCKS), last + 1 - first).astype(np.uint32)
-    order += np.uint32(first)
-    if blocks.is_sequential.any():
-        _keep_sequential_files_in_order(order, blocks, range(first, last + 1), derive(key, Purpose.FILES))
-    bounds = _window_bounds(blocks.sizes[order], buffer)
+    order, bounds = plan_windows(blocks, range(first, last + 1), key, buffer)
     counts = blocks.rows[order]
     counts[order == last] = last_row + 1
     counts[order == first] -= np.uint32(unused)
     return Epoch(key, order, bounds, totals_before(counts)[bounds], first, unused)
+
+
+def plan_windows(blocks: Blocks, used: range, key: int, buffer: int) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
+    """The order of the `used` blocks, and where each window starts in it. Their rows need not be known."""
+    order = permutation(derive(key, Purpose.BLOCKS), len(used)).astype(np.uint32)
+    order += np.uint32(used.start)
+    if blocks.is_sequential.any():
+        _keep_sequential_files_in_order(order, blocks, used, derive(key, Purpose.FILES))
+    return order, _window_bounds(blocks.sizes[order], buffer)
 
 
 def _keep_sequential_files_in_order(order: NDArray[np.uint32], blocks: Blocks, used: range, key: int) -> None:

@@ -13,6 +13,7 @@ from ingest.runtime.chunk import Chunk
 from ingest.runtime.estimate import SizeEstimate
 from ingest.runtime.feed import Feed, Preload
 from ingest.runtime.filtered import FilteredWindows, RowTest
+from ingest.runtime.lazy_windows import LazyWindows
 from ingest.runtime.request import Order, Request
 from ingest.runtime.run import Run
 from ingest.runtime.tasks import Decoded, Recipe, TaskCutter
@@ -20,6 +21,7 @@ from ingest.runtime.timing import waiting
 from ingest.runtime.windows import LinesBefore, PlannedWindows, ScannedWindows, Windows
 from ingest.runtime.workers import Workers
 from ingest.sources.kept import KeptRows
+from ingest.sources.records import RecordSource
 
 
 def read(run: Run, request: Request) -> Generator[Chunk, None, None]:
@@ -124,6 +126,9 @@ def _windows(run: Run, request: Request) -> Windows:
 
 def _unfiltered_windows(run: Run, workers: Workers, order: Order, is_scattered: bool) -> Windows:
     engine = run.runtime.engine(workers)
+    if order.shuffle is not None and order.rows == range(ENDLESS) and order.source.awaits_survey():
+        assert isinstance(order.source, RecordSource)
+        return LazyWindows(engine, order.source.lazy_loader(), order.shuffle, order.key)
     loader = order.source.loader(lambda: engine, order.names, order.row_filter.names if order.row_filter else None)
     if order.shuffle is None and order.source.known_blocks is None:
         return ScannedWindows(engine, loader)

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from ingest.engine.protocol import EngineFactory
+from ingest.errors import UsageError
 from ingest.plan.blocks import Blocks
 from ingest.plan.shares import Shard
 from ingest.runtime.request import Request
 from ingest.runtime.runtime import Runtime
 from ingest.runtime.tasks import RowsCut
 from ingest.runtime.workers import Workers
+from ingest.sources.lazy import NEEDS_ALL_COUNTS
 from ingest.sources.source import Source
 from ingest.stats import Recorder
 
@@ -37,6 +39,10 @@ class Run:
     """Whether the chunks of `open` must say where their elements come from. See plan/places.py."""
     is_scattered: bool = False
     """Whether only a few rows are wanted, so that loading their blocks is cheaper than loading their windows."""
+    is_repeated_for_ever: bool = False
+    """Whether an endless `repeat` above opens the node again each time it ends."""
+    may_survey: bool = False
+    """Whether even a lazy source is surveyed first where its size is needed. Otherwise that is refused."""
     pass_counters: tuple[dict[int, int], ...] = ()
     """Each endless `repeat` that is open below counts its passes in all of these, by its id. See nodes/endless.py."""
 
@@ -67,6 +73,8 @@ class Run:
 
     def blocks(self, source: Source, workers: Workers) -> Blocks:
         """If the source must be surveyed, each rank begins at its own part of the files."""
+        if not self.may_survey and source.awaits_survey():
+            raise UsageError(NEEDS_ALL_COUNTS)
         return source.blocks(self.engine_factory(workers), self._begin)
 
     def survey_for_shuffle(self, source: Source, workers: Workers, buffer: int) -> None:
@@ -74,6 +82,8 @@ class Run:
 
         The rows stay until the pass ends, beside a window of the next. Up to 4/3 of a buffer, that makes two buffers.
         """
+        if source.awaits_survey():
+            return
         room = buffer * 4 // 3 - sum(each.size for each in self.runtime.kept_rows.values())
         if (kept := source.survey_and_keep(self.engine_factory(workers), self._begin, room)) is not None:
             self.runtime.kept_rows[source] = kept

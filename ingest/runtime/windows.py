@@ -29,7 +29,7 @@ from ingest.sources.source import Load, Loader
 
 _MOST_ROWS_PERMUTED_INLINE = 4096
 # Each task costs some Python. A shuffled window is in memory as a whole anyway, so it is loaded by few, large ones.
-_MOST_PIECES_IN_LOAD = 4
+MOST_PIECES_IN_LOAD = 4
 
 LinesBefore = Callable[[BadRow], int]
 
@@ -211,10 +211,9 @@ class PlannedWindows(Windows):
             plan, window.permutation = narrowed(plan, blocks, listed(wanted, plan.positions))
             window.size = int(blocks.sizes[plan.blocks].sum())
         window.unused_rows = plan.unused
-        most_merged = merged(self._engine, window.size // loader.piece_bytes, _MOST_PIECES_IN_LOAD)
+        most_merged = merged(self._engine, window.size // loader.piece_bytes, MOST_PIECES_IN_LOAD)
         loads = deque(loader.loads(plan.blocks, most_merged, self._order.shuffle is not None))
-        urls = list(dict.fromkeys(url for load in loads for url in load.urls)) or [self._order.source.describe()]
-        window.about = ", ".join(urls[:3]) + (f" and {len(urls) - 3} more files" if len(urls) > 3 else "")
+        window.about = about_files([url for load in loads for url in load.urls] or [self._order.source.describe()])
         epoch, pieces = self._tiny.get((self._order.source, self._order.names), (None, []))
         if epoch == self._order.epoch[0] and self._is_whole_and_tiny(window, budget):
             window.pieces, window.is_reused, loads = pieces, True, deque()
@@ -238,11 +237,7 @@ class PlannedWindows(Windows):
         """Submit a window's loads, up to `room` bytes of it. Returns the task that the next load has to wait for."""
         window, engine = loading.window, self._engine
         if loading.permutation_key is not None and window.permutation is None:
-            arguments = loading.permutation_key, len(window.positions), loading.layout
-            is_small = len(window.positions) <= _MOST_ROWS_PERMUTED_INLINE
-            window.permutation = (
-                _permute(*arguments).value if is_small else engine.submit(_permute, *arguments, about=window.about)
-            )
+            window.permutation = submit_permutation(engine, loading.permutation_key, window, loading.layout)
         while loading.unsubmitted:
             load = loading.unsubmitted[0]
             # A local load takes a worker's time, so those are spread out between the decoding of the window before.
@@ -259,6 +254,17 @@ class PlannedWindows(Windows):
             if load.sequence is not None:
                 running[load.sequence] = piece
         return None
+
+
+def about_files(urls: list[str]) -> str:
+    urls = list(dict.fromkeys(urls))
+    return ", ".join(urls[:3]) + (f" and {len(urls) - 3} more files" if len(urls) > 3 else "")
+
+
+def submit_permutation(engine: Engine, key: int, window: Window, layout: _Layout | None) -> Future | NDArray[Any]:
+    if len(window.positions) <= _MOST_ROWS_PERMUTED_INLINE:
+        return np.asarray(_permute(key, len(window.positions), layout).value)
+    return engine.submit(_permute, key, len(window.positions), layout, about=window.about)
 
 
 def _permute(key: int, size: int, layout: _Layout | None) -> KeptOnWorker:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 from ingest import advice, storage
 from ingest.engine.protocol import Engine, EngineFactory
+from ingest.errors import printable
+from ingest.formats.tfrecord.framing import TFRecord
 from ingest.progress import Progress, readable_size
 from ingest.sources.extents import Tally
 from ingest.sources.index import Index
@@ -36,8 +38,8 @@ class Surveyor:
     """If given, it is shown all rows in order, so even the files that the index knows are read."""
     most_kept: int = 0
     """The rows stay in the workers' memory if all the files, inflated, have no more bytes than this."""
-    hint: str = ""
-    """What the progress display says about avoiding the wait."""
+    is_asked_for: bool = False
+    """Whether the user wanted just this, and so needs no advice on avoiding it."""
     kept: list[Scanned] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -53,8 +55,11 @@ class Surveyor:
             if self.evidence is None:
                 first = int(begin * len(files))
                 files = list(self._not_in_index(files[first:] + files[:first], each))
-            _announce(files, index)
-            with Progress("Surveying", sum(file.size for file in files), self.hint) as progress:
+            hint = "" if self.is_asked_for else self._hint
+            if (size := sum(file.size for file in files if not file.store.is_local)) >= _MUCH_REMOTE_DATA:
+                _log.warning("Reading %s of remote data to find its rows. %s", readable_size(size), hint)
+                hint = ""
+            with Progress("Surveying", sum(file.size for file in files), hint) as progress:
                 # Another process may have reached a file in the meantime.
                 missing = files if self.evidence else self._not_in_index(files, each, progress)
                 for file, found in self._surveys(engine(), missing, progress) if files else ():
@@ -69,6 +74,14 @@ class Surveyor:
         if whole.file_bytes.sum() > self.most_kept:
             self.kept = []
         return whole
+
+    @property
+    def _hint(self) -> str:
+        ahead = "run `ingest index SRC --index URL` beforehand and pass the same " + advice.argument(index="URL")
+        lazy = ", or pass " + advice.argument(survey="lazy") if isinstance(self.reader.format, TFRecord) else ""
+        return (
+            f"The survey is done once, and kept in {printable(self.index.url)}. To start at once, " + ahead + lazy + "."
+        )
 
     def _not_in_index(
         self,
@@ -122,12 +135,14 @@ def _has_entry(file: storage.File, files: int) -> bool:
     return files < _MANY_FILES or file.size >= _TINY_FILE or not file.store.is_local
 
 
-def _announce(files: Sequence[storage.File], index: Index) -> None:
-    if (size := sum(file.size for file in files if not file.store.is_local)) >= _MUCH_REMOTE_DATA:
-        _log.warning(
-            "Reading %s of remote data once to find its rows; the result is kept in %s. To do this only once for "
-            "all machines, run `ingest index SRC --index URL` and pass the same %s.",
-            readable_size(size),
-            index.url,
-            advice.argument(index="URL"),
-        )
+def write_surveys(index: Index, files: Sequence[storage.File], survey_of: Callable[[range], Survey]) -> None:
+    """Write the entries that a `Surveyor` would have. `survey_of` takes the numbers of some files."""
+    index.write_survey(files, survey_of(range(len(files))))
+    count = len(set(files))
+
+    def write(number: int) -> None:
+        if len(files) > 1 and _has_entry(files[number], count):
+            index.write_survey([files[number]], survey_of(range(number, number + 1)))
+
+    with ThreadPoolExecutor(_INDEX_REQUESTS, "ingest-index") as pool:
+        list((map if index.is_local else pool.map)(write, range(len(files))))

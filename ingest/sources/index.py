@@ -5,6 +5,7 @@ import json
 import os
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import platformdirs
@@ -20,6 +21,29 @@ from ingest.sources.survey import Survey, sealed, unsealed
 
 # A schema's doubts are comments above it, twice over: as the text that every release reads, and with their advice.
 _DOUBT, _DOUBT_WITH_ADVICE = "# ", "#: "
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One entry, for a caller that comes back to it. With many files, working out its name takes a while."""
+
+    index: "Index"
+    name: str | None
+
+    def read(self) -> bytes | None:
+        """None if it is missing or damaged."""
+        try:
+            return unsealed(self.index._read(self.name))
+        except ValueError:
+            return None
+
+    def write(self, data: bytes) -> None:
+        self.index._write(self.name, sealed(data))
+
+    def remove(self) -> None:
+        with contextlib.suppress(StorageError):
+            if self.name is not None:
+                self.index._folder.remove(self.name)
 
 
 class Index:
@@ -48,17 +72,16 @@ class Index:
     def is_local(self) -> bool:
         return self._folder.store.is_local
 
+    def entry(self, kind: str, files: Sequence[storage.File], key: object = None) -> Entry:
+        """`key` is JSON data. It should hold the version of the entry's format."""
+        return Entry(self, self._name(kind, files, key))
+
     def read(self, kind: str, files: Sequence[storage.File], key: object = None) -> bytes | None:
         """What was written of these files under that kind and key, or None if it is missing or damaged."""
-        data = self._read(self._name(kind, files, key))
-        try:
-            return unsealed(data)
-        except ValueError:
-            return None
+        return self.entry(kind, files, key).read()
 
     def write(self, kind: str, files: Sequence[storage.File], key: object, data: bytes) -> None:
-        """`key` is JSON data. It should hold the version of the entry's format."""
-        self._write(self._name(kind, files, key), sealed(data))
+        self.entry(kind, files, key).write(data)
 
     def read_survey(self, files: Sequence[storage.File]) -> Survey | None:
         return Survey.decode(self._read_of_any_release("survey", files), len(files))
@@ -67,10 +90,8 @@ class Index:
         self._write(self._name("survey", files), found.encode())
 
     def forget_survey(self, files: Sequence[storage.File]) -> None:
-        for name in {self._name("survey", each) for each in (files, [file.as_first_released() for file in files])}:
-            with contextlib.suppress(StorageError):
-                if name:
-                    self._folder.remove(name)
+        for each in files, [file.as_first_released() for file in files]:
+            self.entry("survey", each).remove()
 
     def read_schema(self, files: Sequence[storage.File], key: Any) -> Inferred | None:
         try:

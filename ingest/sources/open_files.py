@@ -32,6 +32,7 @@ def open_files(
     limits: Limits | None = None,
     partitions: bool | None = None,
     origin: bool = False,
+    survey: str = "first",
     allows_damage: bool = False,
     writes_index: bool = True,
 ) -> FileSource:
@@ -42,6 +43,8 @@ def open_files(
         raise UsageError(f"partitions must be True, False or None, not {partitions!r}; the schema gives their types")
     if not isinstance(origin, bool):
         raise UsageError(f"origin must be True or False, not {origin!r}")
+    if survey not in ("first", "lazy"):
+        raise UsageError(f'survey must be "first" or "lazy", not {survey!r}')
     given = None if schema is None else as_schema(schema, storage_options)
     files, described = tfds.list_split(uri, split, storage_options)
     files = without_sidecars(files, uri, format)
@@ -53,6 +56,9 @@ def open_files(
             warn_of_partitions(files)
         if given is None and isinstance(chosen, Examples):
             given = tfds.default_schema(described)
-        return RecordSource(files, chosen, cache, given, bool(partitions), origin)
+        source = RecordSource(files, chosen, cache, given, bool(partitions), origin)
+        if survey == "lazy":
+            source.make_lazy()
+        return source
     refuse_table_formats(uri, files)
     return ParquetSource(files, chosen.limits, cache, given, partitions is not False, origin, allows_damage)

@@ -115,7 +115,7 @@ def _load(reader: Reader, extents: Sequence[Extent], budget: int) -> KeptOnWorke
     for index, extent in enumerate(extents):
         if not fetched and not extent.stored and not extent.file.store.is_local:
             fetched += _fetch_small(extents[index:], budget)
-        piece, tally = _load_one(reader, extent, budget, fetched.popleft() if fetched else extent.stored)
+        piece, tally = load_extent(reader, extent, budget, fetched.popleft() if fetched else extent.stored)
         pieces.append(piece)
         tallies.append(tally)
         budget -= tally.stop - tally.start
@@ -127,7 +127,7 @@ def _load(reader: Reader, extents: Sequence[Extent], budget: int) -> KeptOnWorke
             rest += [replace(each, stored=stored) for each, stored in zip(later, fetched, strict=False)]
             rest += later[len(fetched) :]
             break
-    return KeptOnWorker(_joined(pieces), Report(tallies, rest))
+    return KeptOnWorker(joined(pieces), Report(tallies, rest))
 
 
 def _fetch_small(extents: Sequence[Extent], budget: int) -> list[bytes]:
@@ -142,7 +142,7 @@ def _fetch_small(extents: Sequence[Extent], budget: int) -> list[bytes]:
     return [out.tobytes() for _, _, out in ranges]
 
 
-def _joined(pieces: Sequence[Piece]) -> Piece:
+def joined(pieces: Sequence[Piece]) -> Piece:
     if len(pieces) == 1:
         return pieces[0]
     starts = list(itertools.accumulate((len(piece.data) for piece in pieces), initial=0))
@@ -176,16 +176,19 @@ class _Buffer:
         return self._memory[: size + native.PADDING]
 
 
-def _load_one(reader: Reader, extent: Extent, budget: int, stored: bytes) -> tuple[Piece, Tally]:
+def load_extent(
+    reader: Reader, extent: Extent, budget: int, stored: bytes, slack: int | None = None, head_start: int = 0
+) -> tuple[Piece, Tally]:
+    """It reads `slack` bytes more at once, for the last record. A guess begins `head_start` bytes before the extent."""
     file, block, format = extent.file, reader.block_bytes, reader.format
     if extent.head is None:
         content, head = reader.open(file, stored)
     else:
         content, head = reader.reopen(file, extent.head, extent.first or 0), extent.head
     first, line = (head.start, head.line) if extent.start == 0 else (extent.first, extent.line)
-    origin = extent.start - 1 if first is None else first
+    origin = extent.start - 1 - head_start if first is None else first
     stop = min(extent.stop, extent.start + -(-budget // block) * block)
-    slack = _LOCAL_SLACK if file.store.is_local else _REMOTE_SLACK
+    slack = slack or (_LOCAL_SLACK if file.store.is_local else _REMOTE_SLACK)
     buffer = _Buffer(content, origin)
     if origin < stop:
         buffer.extend_to(stop - origin + slack)
@@ -217,11 +220,14 @@ def _load_one(reader: Reader, extent: Extent, budget: int, stored: bytes) -> tup
     first_rows = np.searchsorted(spans[:, 0], np.arange(extent.start, stop + block, block).clip(max=stop) - origin)
     marks = np.full(len(first_rows), at)
     inside = first_rows < len(spans)
-    marks[inside], marks[0] = spans[first_rows[inside], 0], begin
+    marks[inside], early = spans[first_rows[inside], 0], int(first_rows[0])
+    marks[0] = marks[0] if early else begin
     counts = (format.count_lines(buffer.data[a:b], head) for a, b in itertools.pairwise(marks.tolist()))
     lines = np.cumsum([line, *counts])
     offsets = marks + origin if is_found else None
     tally = Tally(
         file, head, extent.start, stop, stop == content.size, np.diff(first_rows), offsets, lines, bool(damage), block
     )
-    return Piece(buffer.padded(at), spans, damage, [Origin(0, begin, file.url, origin + begin, line, head)]), tally
+    damage = {row - early: reason for row, reason in damage.items() if row >= early}
+    origins = [Origin(0, begin, file.url, origin + begin, line, head)]
+    return Piece(buffer.padded(at), spans[early:], damage, origins), tally

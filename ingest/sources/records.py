@@ -22,10 +22,12 @@ from ingest.formats.rows import EncodedRows
 from ingest.plan.blocks import Blocks
 from ingest.schema.schema import Schema
 from ingest.sources import inference
-from ingest.sources.build_survey import Surveyor
+from ingest.sources.build_survey import Surveyor, write_surveys
 from ingest.sources.files import FileSource
-from ingest.sources.index import Index
+from ingest.sources.guesses import Guesses
+from ingest.sources.index import Entry, Index
 from ingest.sources.kept import KeptRows
+from ingest.sources.lazy import LazyLoader, check_can_be_lazy
 from ingest.sources.path_columns import PathColumns
 from ingest.sources.reader import Reader
 from ingest.sources.scan import Scan, groups_of
@@ -53,6 +55,8 @@ class RecordSource(FileSource):
         super().__init__(files, format, index)
         self.reader = Reader(format, index.block_bytes)
         self.known_survey: Survey | None = None
+        self._guesses: Guesses | None = None
+        self._is_filling_index = False
         self._inferred: inference.Inferred | None = None
         if isinstance(format, Messages):
             format.check_rows(self._first_rows())
@@ -107,7 +111,7 @@ class RecordSource(FileSource):
             return None
         evidence = inference.Evidence(self.format) if self._survey_would_infer() else None
         most_kept = most_bytes if self._lists_each_file_once else 0
-        surveyor = Surveyor(self.reader, self.files, self.index, evidence, most_kept)
+        surveyor = Surveyor(self.reader, self.files, self.index, evidence, most_kept, self._is_filling_index)
         if begin is None:
             begin = 0 if self.stored_bytes <= most_kept else random.SystemRandom().random()
         self.known_survey = surveyor.run(engine, begin)
@@ -117,6 +121,27 @@ class RecordSource(FileSource):
             self.index.write_schema(self.files, self._schema_key(True), inferred)
         return KeptRows.of(surveyor.kept, self.files, self.known_survey.blocks) if surveyor.kept else None
 
+    def make_lazy(self) -> None:
+        if not self._has_survey():
+            check_can_be_lazy(self.format, self.files)
+        self.is_lazy = True
+
+    def awaits_survey(self) -> bool:
+        if not self.is_lazy or self.known_survey is not None or not self.stored_bytes:
+            return False
+        # Another process may finish the survey at any time. Where inference must read everything, it comes for free.
+        return not (self._survey_entry.read() and self._has_survey()) and not self._survey_would_infer()
+
+    def lazy_loader(self) -> LazyLoader:
+        guesses = self._guesses = self._guesses or Guesses(self.files, self.index)
+        return LazyLoader(self.reader, guesses, functools.partial(self._finish_lazy_survey, guesses))
+
+    def rows_found(self) -> int:
+        return 0 if self._guesses is None else int(self._guesses.rows.sum())
+
+    def first_row_bytes(self) -> float:
+        return self._first_row_bytes
+
     def blocks(self, engine: EngineFactory, begin: float | None = None) -> Blocks:
         return self.survey(engine, begin).blocks
 
@@ -124,6 +149,7 @@ class RecordSource(FileSource):
         return self.survey(engine).is_damaged
 
     def fill_index(self, engine: EngineFactory) -> None:
+        self._is_filling_index = True
         self.survey(engine, 0.0)
         # The survey serves streams with any schema, even where none can be inferred.
         with contextlib.suppress(SchemaError):
@@ -138,6 +164,20 @@ class RecordSource(FileSource):
         self.known_survey = None
         self.index.forget_survey([file])
         self.index.forget_survey(self.files)
+
+    def _finish_lazy_survey(self, guesses: Guesses) -> None:
+        if self._guesses is guesses:
+            self.known_survey, self._guesses = guesses.survey_of(range(len(self.files))), None
+            write_surveys(self.index, self.files, guesses.survey_of)
+            guesses.forget_saved()
+
+    @functools.cached_property
+    def _survey_entry(self) -> Entry:
+        return self.index.entry("survey", self.files)
+
+    @functools.cached_property
+    def _first_row_bytes(self) -> float:
+        return self._first_rows().mean_bytes
 
     def _has_survey(self) -> bool:
         self.known_survey = self.known_survey or self.index.read_survey(self.files)

@@ -112,6 +112,9 @@ class Source(ABC):
     is_first_look = False
     """Whether this process has had to find both its schema and its blocks."""
 
+    is_lazy = False
+    """Whether the user has asked that no pass wait for a survey."""
+
     known_schema: Schema | None
     """Its schema, if that is known without reading."""
 
@@ -138,6 +141,18 @@ class Source(ABC):
     def survey_and_keep(self, engine: EngineFactory, begin: float | None, most_bytes: int) -> "KeptRows | None":
         """If the files must be surveyed, do so now, and leave their rows on the workers if they fit `most_bytes`."""
         return None
+
+    def awaits_survey(self) -> bool:
+        """Whether it is lazy, and its blocks are not known yet."""
+        return False
+
+    def rows_found(self) -> int:
+        """How many rows the lazy survey has come across so far."""
+        raise NotImplementedError
+
+    def first_row_bytes(self) -> float:
+        """Of a lazy source, the mean size of its first rows."""
+        raise NotImplementedError
 
     def is_damaged(self, engine: EngineFactory) -> bool:
         """Whether its blocks count damaged records among their rows."""

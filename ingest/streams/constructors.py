@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from ingest import storage
 from ingest.hints import EngineName, OnError, Path
 from ingest.limits import Limits
@@ -28,6 +30,7 @@ def stream(
     limits: Limits | None = None,
     partitions: bool | None = None,
     origin: bool = False,
+    survey: Literal["first", "lazy"] = "first",
 ) -> Stream:
     """Open TFRecord, Parquet or CSV files as a stream of rows, in file order until it is shuffled.
 
@@ -54,6 +57,9 @@ def stream(
         partitions: Whether each `key=value` folder below `uri` gives a column. By default only Parquet's do.
         origin: Whether to add the columns `origin_file` and `origin_offset`, which lead back to each record. The
             offset is in bytes or, in Parquet, in rows.
+        survey: When the rows are counted, which `shuffle` and `shard` need. "first" reads all files once before the
+            first batch, unless the index has the counts. "lazy" starts at once, in the same order, and counts as it
+            goes. It serves plain TFRecord files on a lone rank, or in an endless stream with `shard(strided=True)`.
 
     Example:
         >>> rows = ingest.stream("data/train-*", {"image": ingest.Image(size=(32, 32)), "label": "int64"})
@@ -72,6 +78,7 @@ def stream(
         limits=limits,
         partitions=partitions,
         origin=origin,
+        survey=survey,
         allows_damage=policy.skips,
     )
     return Stream(SourceNode.of(source, chosen, policy))
