@@ -8,6 +8,7 @@ from isal import isal_zlib
 
 from ingest import advice
 from ingest.formats.inflaters import Damaged, inflater_for, zstd
+from ingest.formats.seek_points import PointFinder, SeekPoint
 from ingest.native import tfrecord as kernel
 
 SNIFF_BYTES = 4096
@@ -69,11 +70,17 @@ def _inflates(head: bytes) -> bool:
     return True
 
 
-def inflate(stored: Callable[[], Iterator[bytes]], compression: str, max_history: int = ANY_HISTORY) -> Iterator[bytes]:
-    """Inflate all members of a compressed file. Each call of `stored` gives the file's bytes from the start."""
+def inflate(
+    stored: Callable[[], Iterator[bytes]],
+    compression: str,
+    max_history: int = ANY_HISTORY,
+    point: SeekPoint | None = None,
+    finder: PointFinder | None = None,
+) -> Iterator[bytes]:
+    """Inflate all members of a compressed file. Each call of `stored` gives its bytes from `point` or its start."""
     produced = consumed = 0
     try:
-        for data, consumed in _inflate(_slices(stored(), None), compression, max_history):  # noqa: B007
+        for data, consumed in _inflate(_slices(stored(), None), compression, max_history, point, finder):  # noqa: B007
             produced += len(data)
             yield data
         return
@@ -84,7 +91,9 @@ def inflate(stored: Callable[[], Iterator[bytes]], compression: str, max_history
         reason = f"the {compression} stream is damaged ({error})"
     # The call that failed has lost its output. To save all that is good, start again and feed that part byte by byte.
     try:
-        for data, _ in _inflate(_slices(stored(), max(consumed - _INPUT_STEP, 0)), compression, max_history):
+        for data, _ in _inflate(
+            _slices(stored(), max(consumed - _INPUT_STEP, 0)), compression, max_history, point, None
+        ):
             yield data[produced:]
             produced = max(produced - len(data), 0)
     except Damaged:
@@ -103,9 +112,15 @@ def _slices(chunks: Iterator[bytes], bytewise_from: int | None) -> Iterator[memo
         offset += len(chunk)
 
 
-def _inflate(slices: Iterator[memoryview], compression: str, max_history: int) -> Iterator[tuple[bytes, int]]:
+def _inflate(
+    slices: Iterator[memoryview],
+    compression: str,
+    max_history: int,
+    point: SeekPoint | None,
+    finder: PointFinder | None,
+) -> Iterator[tuple[bytes, int]]:
     """Yield the output in steps, each with the count of input bytes consumed so far."""
-    inflater, consumed = None, 0
+    inflater, consumed = None if point is None else point.inflater(), 0
     for each in slices:
         consumed += len(each)
         data: bytes | memoryview = each
@@ -116,7 +131,7 @@ def _inflate(slices: Iterator[memoryview], compression: str, max_history: int) -
                 # Tape and disk tools pad with zeros. Only bare deflate data, as in a zip archive, can start with one.
                 if not data[0] and compression != "deflate" and not (data := bytes(data).lstrip(b"\0")):
                     break
-                inflater = inflater_for(compression, max_history)
+                inflater = finder.inflater(consumed - len(data)) if finder else inflater_for(compression, max_history)
             for output in inflater.feed(data, max_output):
                 yield output, consumed
             if (rest := inflater.rest) is None:

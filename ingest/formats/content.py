@@ -1,6 +1,7 @@
 """A file's *content*: its bytes after inflating them and transcoding them to UTF-8."""
 
 import codecs
+import functools
 import itertools
 import weakref
 from collections import deque
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from ingest import storage
 from ingest.advice import message_of
 from ingest.formats.compression import ANY_HISTORY, SNIFF_BYTES, BrokenStream, compression_of, inflate
+from ingest.formats.seek_points import PointFinder, SeekPoint
 from ingest.formats.zip_archive import unzip
 
 _FIRST_READ = 256 << 10
@@ -48,26 +50,27 @@ class Plain:
             storage.read_ranges([(self.file, offset, out)])
         return len(out)
 
-    def chunks(self) -> Iterator[bytes]:
-        """The stored bytes in order.
+    def chunks(self, start: int = 0) -> Iterator[bytes]:
+        """The stored bytes in order, from `start` on.
 
         Chunks end at multiples of the inflater's input step, so that damage shows at the same place in any store.
         """
         file = self.file
         if len(self._start) == file.size:
-            yield from (self._start[at : at + _LOCAL_READ] for at in range(0, file.size, _LOCAL_READ))
+            yield from (self._start[at : at + _LOCAL_READ] for at in range(start, file.size, _LOCAL_READ))
             return
         # The first read is small, and nothing is read ahead of it, since a look at the head needs no more.
-        yield storage.read(file, 0, _FIRST_READ)
+        yield storage.read(file, start, _FIRST_READ)
+        start += _FIRST_READ
         if file.store.is_local:
-            yield from (storage.read(file, at, _LOCAL_READ) for at in range(_FIRST_READ, file.size, _LOCAL_READ))
+            yield from (storage.read(file, at, _LOCAL_READ) for at in range(start, file.size, _LOCAL_READ))
         else:
-            yield from _ReadAhead(file, _FIRST_READ)
+            yield from _ReadAhead(file, start)
 
 
 class _PlainOnDemand(Plain):
-    def chunks(self) -> Iterator[bytes]:
-        return (storage.read(self.file, at, _FIRST_READ) for at in range(0, self.file.size, _FIRST_READ))
+    def chunks(self, start: int = 0) -> Iterator[bytes]:
+        return (storage.read(self.file, at, _FIRST_READ) for at in range(start, self.file.size, _FIRST_READ))
 
 
 class _ReadAhead:
@@ -96,12 +99,17 @@ class Sequential:
     If the stream breaks, `fault` says why. One NUL byte is then added, so that there is a bad row to report it with.
     """
 
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = chunks
+    def __init__(self, chunks: Iterator[bytes], position: int = 0, finder: PointFinder | None = None) -> None:
+        self._chunks, self._finder = chunks, finder
         self._ahead: deque[memoryview] = deque()
-        self.position = 0
+        self.position = position
         self.size: int | None = None
         self.fault: str | None = None
+
+    @property
+    def seek_points(self) -> bytes:
+        """Those that were noted on the way. A broken stream has none, so that it breaks alike for every reader."""
+        return b"" if self._finder is None or self.fault else bytes(self._finder.encoded)
 
     def peek(self, size: int) -> bytes:
         """The first bytes. Call it only before `read_into`."""
@@ -163,6 +171,13 @@ def open_content(
     else:
         chunks = inflate(stored.chunks, compression, max_history) if compression else stored.chunks()
     return Sequential(_transcoded(chunks, encoding) if encoding else chunks)
+
+
+def open_gzip(stored: Plain, point: SeekPoint | None, finder: PointFinder | None) -> Sequential:
+    """Inflates from a seek point, or from the start while `finder` notes them."""
+    start, position = (0, 0) if point is None else (point.bit // 8, point.offset)
+    chunks = inflate(functools.partial(stored.chunks, start), "gzip", ANY_HISTORY, point, finder)
+    return Sequential(chunks, position, finder)
 
 
 def open_on_demand(

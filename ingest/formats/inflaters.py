@@ -13,7 +13,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-__all__ = ["Damaged", "Inflater", "inflater_for", "zstd"]
+__all__ = ["Damaged", "Gzip", "Inflater", "inflater_for", "zstd"]
 
 _MIN_HISTORY_BITS = 10
 _LONGEST_GZIP_HEADER = 1 << 17
@@ -53,7 +53,7 @@ class Inflater:
             data = b""
 
 
-class _Gzip(Inflater):
+class Gzip(Inflater):
     """isal misreads a header with optional fields if it arrives in parts, so the parts are joined first."""
 
     def __init__(self) -> None:
@@ -105,7 +105,7 @@ def inflater_for(compression: str, max_history: int) -> Inflater:
     # Python may have been built without bz2 and lzma, which must not stop those who have no such files.
     match compression:
         case "gzip":
-            return _Gzip()
+            return Gzip()
         case "zstd":
             bits = max(max_history.bit_length() - 1, _MIN_HISTORY_BITS)
             return Inflater(zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: bits}))

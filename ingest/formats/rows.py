@@ -114,6 +114,22 @@ class Piece:
         return cls(data, spans, damage, origins)
 
 
+@dataclass(frozen=True)
+class Pieces:
+    """Several pieces that one task loaded. They stand for one, which saves copying them together."""
+
+    each: Sequence[Piece]
+
+    @property
+    def rows(self) -> int:
+        return sum(piece.rows for piece in self.each)
+
+    def part(self, rows: NDArray[np.int64]) -> "Pieces":
+        firsts = list(itertools.accumulate((piece.rows for piece in self.each), initial=0))
+        owned = zip(self.each, firsts, np.split(rows.astype(np.int64), rows.searchsorted(firsts[1:-1])), strict=False)
+        return Pieces([piece.part(own - first) for piece, first, own in owned if len(own)])
+
+
 class Rows(Protocol):
     """Rows of any format, picked in any order from loaded pieces. Only their format's parser sees their values."""
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ingest import advice, storage
 from ingest.engine.protocol import Engine, EngineFactory
@@ -25,6 +25,7 @@ _INDEX_REQUESTS = 32
 _MANY_FILES, _TINY_FILE = 512, 64 << 10
 # Files that compress better than the average may keep more than their share, until the sum is known.
 _LEEWAY = 1.5
+_SEEK_POINTS_IN_SMALL_DATA, _LEAST_SEEK_SPACING, _MOST_SEEK_SPACING = 24, 512 << 10, 16 << 20
 
 
 @dataclass
@@ -62,12 +63,12 @@ class Surveyor:
             with Progress("Surveying", sum(file.size for file in files), hint) as progress:
                 # Another process may have reached a file in the meantime.
                 missing = files if self.evidence else self._not_in_index(files, each, progress)
-                for file, found in self._surveys(engine(), missing, progress) if files else ():
+                for file, found, seek_points in self._surveys(engine(), missing, progress) if files else ():
                     self._done[file] = found
                     if index.is_local:
-                        self._write_entry(file)
+                        self._write_entries(file, seek_points)
                     else:
-                        pool.submit(self._write_entry, file)
+                        pool.submit(self._write_entries, file, seek_points)
         whole = Survey.join([self._done[file] for file in self.files])
         if len(self.files) > 1:
             index.write_survey(self.files, whole)
@@ -101,14 +102,15 @@ class Surveyor:
 
     def _surveys(
         self, engine: Engine, files: Iterable[storage.File], progress: Progress
-    ) -> Iterator[tuple[storage.File, Survey]]:
+    ) -> Iterator[tuple[storage.File, Survey, bytes]]:
+        """Each file with its survey and its seek points."""
         fold, stored = self.evidence.fold if self.evidence else None, sum(file.size for file in self.files)
+        spacing = min(max(stored // _SEEK_POINTS_IN_SMALL_DATA, _LEAST_SEEK_SPACING), _MOST_SEEK_SPACING)
+        reader = replace(self.reader, seek_spacing=spacing)
         if 0 < stored <= self.most_kept:
-            scans = sweep_files(
-                engine, self.reader, files, fold, _LEEWAY * self.most_kept / stored, task=sweep_and_keep
-            )
+            scans = sweep_files(engine, reader, files, fold, _LEEWAY * self.most_kept / stored, task=sweep_and_keep)
         else:
-            scans = sweep_files(engine, self.reader, files, fold)
+            scans = sweep_files(engine, reader, files, fold)
         tallies: list[Tally] = []
         for scanned in scans:
             progress.advance(stored_bytes(self.reader, scanned.tallies))
@@ -119,13 +121,15 @@ class Surveyor:
             for tally in scanned.tallies:
                 tallies.append(tally)
                 if tally.is_last:
-                    yield tally.file, Survey.of_file(self.reader, tallies)
+                    yield tally.file, Survey.of_file(reader, tallies), tally.seek_points
                     tallies = []
 
     def _read_entry(self, file: storage.File) -> Survey | None:
         return self.index.read_survey([file]) if _has_entry(file, len(self._distinct)) else None
 
-    def _write_entry(self, file: storage.File) -> None:
+    def _write_entries(self, file: storage.File, seek_points: bytes) -> None:
+        if seek_points:
+            self.index.seek_points(file).write(seek_points)
         if _has_entry(file, len(self._distinct)):
             self.index.write_survey([file], self._done[file])
 

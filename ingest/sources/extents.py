@@ -52,6 +52,8 @@ class Tally:
     """The line at each of `offsets`."""
     is_damaged: bool
     block_bytes: int
+    seek_points: bytes = b""
+    """Those of a large gzip file, encoded, in the last tally that a survey makes of it."""
 
     @property
     def block_sizes(self) -> NDArray[np.int64]:

@@ -12,6 +12,7 @@ import platformdirs
 
 from ingest import advice, storage
 from ingest.errors import IngestError, IngestWarning, StorageError
+from ingest.formats import seek_points
 from ingest.formats.base import Format
 from ingest.plan.state import digest
 from ingest.schema.schema import Schema
@@ -92,6 +93,9 @@ class Index:
     def forget_survey(self, files: Sequence[storage.File]) -> None:
         for each in files, [file.as_first_released() for file in files]:
             self.entry("survey", each).remove()
+
+    def seek_points(self, file: storage.File) -> Entry:
+        return self.entry("seek", [file], seek_points.VERSION)
 
     def read_schema(self, files: Sequence[storage.File], key: Any) -> Inferred | None:
         try:

@@ -12,6 +12,7 @@ from ingest.abandonment import is_abandoned
 from ingest.bad_row import BadRow
 from ingest.engine.future import Future
 from ingest.engine.protocol import KeptOnWorker
+from ingest.formats.rows import Pieces
 from ingest.plan.blocks import Blocks, totals_before
 from ingest.sources.extents import Extent, ExtentReader, Report
 from ingest.sources.scan import Scanned
@@ -34,7 +35,7 @@ def sweep_and_keep(
         value = None if fold is None else fold(value, reader.rows([loaded.value]))
         room -= sum(tally.stop - tally.start for tally in loaded.summary.tallies)
         pieces = [*pieces, loaded.value] if room >= 0 else []
-    return KeptOnWorker(pieces, Report(tallies, [], value, is_kept=room >= 0))
+    return KeptOnWorker(Pieces(pieces), Report(tallies, [], value, is_kept=room >= 0))
 
 
 @dataclass

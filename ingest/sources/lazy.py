@@ -13,7 +13,7 @@ from ingest.engine.protocol import KeptOnWorker
 from ingest.errors import UsageError
 from ingest.formats.base import FramedFormat
 from ingest.formats.content import sniff
-from ingest.formats.rows import Head, Piece
+from ingest.formats.rows import Head, Piece, Pieces
 from ingest.formats.tfrecord.framing import TFRecord
 from ingest.sources.extents import Extent, Tally, sweep
 from ingest.sources.guesses import Guesses, compression_refused, lazy_refused
@@ -96,7 +96,7 @@ class LazyLoader:
 
 
 def _load_extents(reader: Reader, extents: Sequence[Extent], margin: int) -> KeptOnWorker:
-    """A task. It keeps a list of pieces, and reports a tally for each extent."""
+    """A task. It keeps the pieces, and reports a tally for each extent."""
 
     def load(extent: Extent) -> tuple[Piece, Tally]:
         # A guess begins a little early, so that damage to the block's own first header is noticed.
@@ -109,7 +109,7 @@ def _load_extents(reader: Reader, extents: Sequence[Extent], margin: int) -> Kep
     # Each piece costs a little in every decode task, which for small files is more than a copy costs.
     if sum(len(piece.data) for piece in pieces) < _SMALLEST_PIECE * (len(pieces) - 1):
         pieces = [joined(pieces)]
-    return KeptOnWorker(pieces, [tally for _, tally in loaded])
+    return KeptOnWorker(Pieces(pieces), [tally for _, tally in loaded])
 
 
 def _survey(reader: Reader, file: storage.File) -> KeptOnWorker:

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from ingest import native, storage
 from ingest.engine.protocol import KeptOnWorker
 from ingest.formats.base import FramedFormat
-from ingest.formats.content import Content, Plain, Sequential, open_content, open_on_demand, sniff
-from ingest.formats.rows import EncodedRows, Head, Origin, Piece
+from ingest.formats.content import Content, Plain, Sequential, open_content, open_gzip, open_on_demand, sniff
+from ingest.formats.rows import EncodedRows, Head, Origin, Piece, Pieces
+from ingest.formats.seek_points import SMALLEST_FILE, PointFinder, SeekPoint
 from ingest.sources.extents import Extent, ExtentReader, Report, Tally
 
 _MOST_BLOCKS_PER_PIECE = 64
@@ -35,6 +36,8 @@ class Reader(ExtentReader):
     format: FramedFormat
     block_bytes: int
     blocks_per_piece: int = 8
+    seek_spacing: int = 0
+    """If not 0, it notes seek points in large gzip files, about that many stored bytes apart."""
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
     """Tells one pass's open inflaters from another's."""
 
@@ -43,7 +46,7 @@ class Reader(ExtentReader):
         return self.blocks_per_piece * self.block_bytes
 
     def for_new_pass(self) -> "Reader":
-        return Reader(self.format, self.block_bytes, self.blocks_per_piece)
+        return Reader(self.format, self.block_bytes, self.blocks_per_piece, self.seek_spacing)
 
     def for_columns(self, count: int) -> "Reader":
         """Each column costs some Python in each task, so wide rows go in larger pieces."""
@@ -59,13 +62,15 @@ class Reader(ExtentReader):
     def load(self, extents: Sequence[Extent], budget: int) -> KeptOnWorker:
         return _load(self, extents, budget)
 
-    def rows(self, pieces: Sequence[Piece | list[Piece]], picks: NDArray[np.int64] | None = None) -> EncodedRows:
-        """A task that loaded several pieces has left them as a list."""
-        flat = [piece for each in pieces for piece in (each if isinstance(each, list) else (each,))]
+    def rows(self, pieces: Sequence[Piece | Pieces], picks: NDArray[np.int64] | None = None) -> EncodedRows:
+        flat = [piece for each in pieces for piece in (each.each if isinstance(each, Pieces) else (each,))]
         return EncodedRows(self.format, flat, picks)
 
     def is_sequential(self, head: Head) -> bool:
         return head.compression is not None or self.format.encoding is not None
+
+    def may_have_seek_points(self, file: storage.File, compression: str | None) -> bool:
+        return compression == "gzip" and self.format.encoding is None and file.size >= SMALLEST_FILE
 
     def open(self, file: storage.File, stored: bytes = b"") -> tuple[Content, Head]:
         """A file of which nothing is known yet. `stored` is its bytes, where they are at hand."""
@@ -73,15 +78,21 @@ class Reader(ExtentReader):
         content = self._content(plain, compression)
         return content, replace(self.format.read_head(content.peek, file.url), compression=compression)
 
-    def reopen(self, file: storage.File, head: Head, offset: int, stored: bytes = b"") -> Content:
-        """A file to read from `offset`. Without a parked inflater, a compressed one inflates from its start."""
+    def reopen(
+        self, file: storage.File, head: Head, offset: int, stored: bytes = b"", point: SeekPoint | None = None
+    ) -> Content:
+        """A file to read from `offset`. A compressed one goes on from a parked inflater, `point` or its start."""
         with _parked_lock:
             parked = _parked.pop((self.token, file), None)
-        if parked is not None and parked.position <= offset:
+        if parked is not None and (point.offset if point else 0) <= parked.position <= offset:
             return parked
+        if point is not None:
+            return open_gzip(Plain(file, stored), point, None)
         return self._content(Plain(file, stored), head.compression)
 
     def _content(self, stored: Plain, compression: str | None) -> Content:
+        if self.seek_spacing and self.may_have_seek_points(stored.file, compression):
+            return open_gzip(stored, None, PointFinder(stored.file.size, self.seek_spacing))
         return open_content(stored, compression, self.format.encoding, self.format.limits.decompressed_bytes)
 
     def park(self, file: storage.File, content: Content) -> None:
@@ -228,6 +239,8 @@ def load_extent(
     tally = Tally(
         file, head, extent.start, stop, stop == content.size, np.diff(first_rows), offsets, lines, bool(damage), block
     )
+    if tally.is_last and isinstance(content, Sequential):
+        tally = replace(tally, seek_points=content.seek_points)
     damage = {row - early: reason for row, reason in damage.items() if row >= early}
     origins = [Origin(0, begin, file.url, origin + begin, line, head)]
     return Piece(buffer.padded(at), spans[early:], damage, origins), tally

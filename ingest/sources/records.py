@@ -19,6 +19,7 @@ from ingest.errors import IngestWarning, SchemaError
 from ingest.formats.base import FramedFormat
 from ingest.formats.proto.format import Messages
 from ingest.formats.rows import EncodedRows
+from ingest.formats.seek_points import last_point_before
 from ingest.plan.blocks import Blocks
 from ingest.schema.schema import Schema
 from ingest.sources import inference
@@ -33,7 +34,7 @@ from ingest.sources.reader import Reader
 from ingest.sources.scan import Scan, groups_of
 from ingest.sources.source import Load, Loader, Names
 from ingest.sources.survey import Survey
-from ingest.sources.surveyed import changed_after_survey, load_ranges, plan_loads
+from ingest.sources.surveyed import Range, changed_after_survey, load_ranges, plan_loads
 from ingest.sources.unread import frame_or_load, may_stay_unread
 
 
@@ -158,10 +159,11 @@ class RecordSource(FileSource):
 
     def loader(self, engine: EngineFactory, names: Names, tested: Names = None) -> "RecordLoader":
         reader = self.reader.for_columns(len(names or self.schema(engine)))
-        return RecordLoader(reader, self.files, self.known_survey, self.forget_survey)
+        return RecordLoader(reader, self.files, self.known_survey, self.index, self.forget_survey)
 
     def forget_survey(self, file: storage.File) -> None:
         self.known_survey = None
+        self.index.seek_points(file).remove()
         self.index.forget_survey([file])
         self.index.forget_survey(self.files)
 
@@ -216,14 +218,17 @@ class RecordLoader(Loader):
     reader: Reader
     files: Sequence[storage.File]
     survey: Survey | None
+    index: Index
     forget_survey: Callable[[storage.File], None]
 
     def __post_init__(self) -> None:
         self.piece_bytes = self.reader.piece_bytes
+        self._inflated_to: dict[storage.File, int] = {}
 
     def loads(self, blocks: NDArray[np.int64], merged: int, is_shuffled: bool = False) -> Iterator[Load]:
         assert self.survey is not None
         for ranges in plan_loads(self.reader, self.files, self.survey, blocks, merged):
+            ranges = list(map(self._with_seek_point, ranges)) if ranges[0].goes_on else ranges
             stays_unread = not self.survey.is_damaged and may_stay_unread(self.reader, ranges)
             task, first = (
                 functools.partial(frame_or_load if stays_unread else load_ranges, self.reader, ranges),
@@ -244,3 +249,11 @@ class RecordLoader(Loader):
 
     def close(self) -> None:
         self.reader.end_pass()
+
+    def _with_seek_point(self, wanted: Range) -> Range:
+        """A load that goes on where the one before it ended finds that one's inflater, and needs no point."""
+        file, is_next = wanted.file, self._inflated_to.get(wanted.file, wanted.head.start) == wanted.start
+        self._inflated_to[file] = wanted.stop
+        if is_next or not self.reader.may_have_seek_points(file, wanted.head.compression):
+            return wanted
+        return wanted._replace(point=last_point_before(self.index.seek_points(file).read() or b"", wanted.start))

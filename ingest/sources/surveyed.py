@@ -11,6 +11,7 @@ from ingest import native, storage
 from ingest.engine.protocol import KeptOnWorker
 from ingest.errors import StorageError, printable
 from ingest.formats.rows import Head, Origin, Piece
+from ingest.formats.seek_points import SeekPoint
 from ingest.sources.reader import Reader
 from ingest.sources.survey import Survey
 
@@ -30,6 +31,9 @@ class Range(NamedTuple):
     rows: int
     goes_on: bool
     """Whether it is part of a sequential file, whose inflater is worth keeping."""
+    ends_file: bool
+    point: SeekPoint | None = None
+    """Where to begin inflating, if not at the file's start."""
 
 
 def plan_loads(
@@ -69,10 +73,11 @@ def _ranges(
         survey.lines[begins] if len(survey.lines) else np.zeros_like(begins),
         np.add.reduceat(known.rows[blocks], firsts, dtype=np.int64),
         known.is_sequential[numbers] & ((within[firsts] > 0) | ~ends_file),
+        ends_file,
     )
-    for number, start, stop, line, rows, goes_on in zip(*(each.tolist() for each in columns), strict=True):
+    for number, start, stop, line, rows, goes_on, is_last in zip(*(each.tolist() for each in columns), strict=True):
         if rows:
-            yield Range(files[number], survey.heads[number], start, stop, stop - start, line, rows, goes_on)
+            yield Range(files[number], survey.heads[number], start, stop, stop - start, line, rows, goes_on, is_last)
 
 
 def load_ranges(reader: Reader, ranges: Sequence[Range]) -> KeptOnWorker:
@@ -93,8 +98,10 @@ def load_ranges(reader: Reader, ranges: Sequence[Range]) -> KeptOnWorker:
     for n, (each, part) in enumerate(zip(ranges, parts, strict=True)):
         fault = None
         if reader.is_sequential(each.head):
-            content = reader.reopen(each.file, each.head, each.start, whole.pop(n).tobytes() if n in whole else b"")
-            if content.read_into(each.start, part) < len(part):
+            stored = whole.pop(n).tobytes() if n in whole else b""
+            content = reader.reopen(each.file, each.head, each.start, stored, each.point)
+            # A stream that has been damaged since the survey may show that only in the checksum at its end.
+            if content.read_into(each.start, part) < len(part) or (each.ends_file and content.size != each.stop):
                 return KeptOnWorker(None, each.file)
             fault = content.fault if each.stop == content.size else None
             reader.park(each.file, content)
