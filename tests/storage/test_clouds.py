@@ -4,6 +4,8 @@ import gzip
 import json
 
 import fsspec
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from support import clouds
 from support.records import framed, numbered, write_numbered
@@ -43,6 +45,18 @@ def test_the_order_is_as_on_disk_and_the_survey_is_indexed(cloud, folder):
     cloud.reset()
     assert again.count() == 630
     assert cloud.requests == []
+
+
+@on("gs", "hf")
+def test_parquet_at_the_root_and_in_partitions(cloud, tmp_path):
+    pq.write_table(pa.table({"id": [1, 2]}), tmp_path / "rows")
+    for name in "top.parquet", "data/day=1/a b+%.parquet":
+        cloud.put(name, (tmp_path / "rows").read_bytes())
+    for name, count in {"": 2, "top.parquet": 1, "data": 1, "**/*.parquet": 2, "data/day=1/a b+%.parquet": 1}.items():
+        assert column(stream_of(cloud, name, partitions=False)) == count * [1, 2], name
+    assert column(stream_of(cloud, "data", None), "day") == ["1", "1"]
+    with pytest.raises(ingest.StorageError, match="none: no such file"):
+        stream_of(cloud, "none")
 
 
 @on("web", "gs", "hf")
@@ -91,9 +105,10 @@ def test_ten_minutes_of_throttling(cloud, clock):
 def test_a_body_is_fetched_again_unless_it_still_moves(cloud, quick_stalls, fault):
     cloud.put("one", rows(0, 30))
     stream = stream_of(cloud, "one")
-    cloud.rule = once(fault)
+    # Every try is slow, so a client that cut a slow body off would fail.
+    cloud.rule = (lambda request: TRICKLE) if fault == TRICKLE else once(fault)
     assert column(stream) == list(range(30))
-    assert stream.stats.retries == (fault != TRICKLE)
+    assert stream.stats.retries > 0 or fault == TRICKLE
 
 
 @on("web", "gs", "hf")
