@@ -35,7 +35,7 @@ from ingest.sources.scan import Scan, groups_of
 from ingest.sources.source import Load, Loader, Names
 from ingest.sources.survey import Survey
 from ingest.sources.surveyed import Range, changed_after_survey, load_ranges, plan_loads
-from ingest.sources.unread import frame_or_load, may_stay_unread
+from ingest.sources.unread import frame_or_load, may_stay_unread, starts_with_unread_row
 
 
 class RecordSource(FileSource):
@@ -112,6 +112,9 @@ class RecordSource(FileSource):
             return None
         evidence = inference.Evidence(self.format) if self._survey_would_infer() else None
         most_kept = most_bytes if self._lists_each_file_once else 0
+        # The survey leaves large rows in the page cache. Taking them from there costs less than new memory for them.
+        if most_kept and evidence is None and starts_with_unread_row(self.reader, self.files[0]):
+            most_kept = 0
         surveyor = Surveyor(self.reader, self.files, self.index, evidence, most_kept, self._is_filling_index)
         if begin is None:
             begin = 0 if self.stored_bytes <= most_kept else random.SystemRandom().random()

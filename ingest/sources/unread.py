@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ingest import native
+from ingest import native, storage
 from ingest.engine.protocol import KeptOnWorker
-from ingest.formats.rows import Piece
+from ingest.formats.rows import Head, Piece
 from ingest.formats.tfrecord.framing import TFRecord
 from ingest.native import tfrecord as kernel
 from ingest.sources.reader import Reader
@@ -67,6 +67,20 @@ def may_stay_unread(reader: Reader, ranges: Sequence[Range]) -> bool:
         and all(each.file.store.is_local and not reader.is_sequential(each.head) for each in ranges)
         and sum(each.size for each in ranges) >= _SMALLEST_ROW * sum(each.rows for each in ranges)
     )
+
+
+def starts_with_unread_row(reader: Reader, file: storage.File) -> bool:
+    """Whether a load would leave the file's first record unread, now that it has been looked at."""
+    if not isinstance(reader.format, TFRecord) or not file.store.is_local:
+        return False
+    size = int.from_bytes(storage.read(file, 0, 8), "little") + sum(reader.format.margins)
+    if not _SMALLEST_ROW <= size <= min(file.size, reader.format.limits.record_bytes):
+        return False
+    try:
+        kernel.frame_in_files(_for_kernel([Range(file, Head(), 0, size, size, 0, 1, False)]), size)
+    except native.Unreadable:
+        return False
+    return True
 
 
 def frame_or_load(reader: Reader, ranges: Sequence[Range]) -> KeptOnWorker:
