@@ -18,6 +18,9 @@ from ingest.runtime.request import Epoch, Request
 from ingest.runtime.run import Run
 from ingest.transforms.conditions import Condition
 
+# Each pass has a fixed cost. So a chunk of a tiny source that would take thousands of passes gets only a few.
+_TOO_MANY_PASSES, _FEW_PASSES = 2048, 32
+
 _EMPTY_SHARE = (
     "This rank's share has no rows, so its repeat() ends, though that of other ranks may not. Call repeat before shard."
 )
@@ -68,6 +71,13 @@ class Repeat(Wrapper):
             return ENDLESS
         begun = range(at.number, max([at.number + 1, *(number for number, _ in at.later)]))
         return each * (self.passes - begun.stop) + sum(self.child.length(run, at.start_of(n)) for n in begun)
+
+    def convenient_rows(self, run: Run) -> int:
+        rows = self.child.convenient_rows(run)
+        if self.passes <= _TOO_MANY_PASSES or not self.child.traits.addressable or self.child.learns_size():
+            return rows
+        size = self.child.size(run)
+        return size * _FEW_PASSES if 0 < size * _TOO_MANY_PASSES < rows else rows
 
     def fetch(self, run: Run, epoch: Epoch, places: Sequence[Place]) -> Fetched:
         return fetch_by_head(places, lambda n, own: self.child.fetch(run, (*epoch, n), own), self.traits.batched)

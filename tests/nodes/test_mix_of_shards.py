@@ -162,6 +162,13 @@ def test_a_pattern_takes_turns_until_a_source_ends():
     assert column(long.shard(1, 2).take(2)) == [101, 2]
 
 
+def test_a_look_at_a_mix_of_single_repeated_rows_makes_few_passes():
+    foo, bar = (ingest.from_tensor_slices({"id": [n]}).repeat() for n in (1, 2))
+    mixed = ingest.mix([foo, bar], pattern=[0, 0, 1])
+    assert column(mixed.take(4)) == [1, 1, 2, 1]
+    assert next(iter(mixed)).num_rows < 100
+
+
 def test_zip_gives_tuples_until_the_shortest_ends():
     a, b = ingest.from_tensor_slices(np.arange(5)), numbers(10, 13)
     assert elements(a.zip(b, a)) == [(n, {"id": 10 + n}, n) for n in range(3)]
