@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import pyarrow as pa
+
 from ingest import advice, storage
 from ingest.bad_row import BadRow
 from ingest.conversion.inputs import Input
@@ -18,8 +20,11 @@ from ingest.decode.decoder import Decoder
 from ingest.decode.in_steps import decode_in_steps
 from ingest.engine.protocol import EngineFactory
 from ingest.errors import DataError, IngestWarning, NotFoundError, SchemaError, UsageError, printable
+from ingest.formats.parquet.arrow_types import holds
 from ingest.formats.rows import Rows
 from ingest.progress import Progress, counted
+from ingest.schema.schema import Schema
+from ingest.sources.parquet.source import ParquetSource
 from ingest.sources.scan import stored_bytes, sweep_files
 
 DECLARE_IT = (
@@ -72,23 +77,43 @@ def check_sources_of_lost_parts(
                 )
 
 
-def check_fit(engine: EngineFactory, input: Input, recipe: Recipe, new: Sequence[storage.File], dest: str) -> None:
-    """New files that contradict an inferred schema are refused while the output is still whole."""
-    unknown, misfit = input.parquet_columns_left_out(recipe.decoder.schema), None
+def check_fit(
+    engine: EngineFactory, input: Input, recipe: Recipe, schema: Schema, new: Sequence[storage.File], dest: str
+) -> None:
+    """New files that contradict the inferred `schema` are refused while the output is still whole."""
+    if isinstance(source := input.source, ParquetSource):
+        if unknown := input.parquet_columns_left_out(recipe.decoder.schema):
+            raise _unknown_column(min(unknown), None, dest)
+        return _check_footers_fit(source, source.path_columns.removed_from(schema).to_arrow(), dest)
     with Progress("Checking the new files", sum(file.size for file in new)) as progress:
-        fold = functools.partial(_first_misfit, recipe.decoder)
-        for scanned in () if unknown else sweep_files(engine(), recipe.reader, new, fold):
+        for scanned in sweep_files(engine(), recipe.reader, new, functools.partial(_first_misfit, recipe.decoder)):
             progress.advance(stored_bytes(recipe.reader, scanned.tallies))
             if scanned.value is not None:
                 misfit, unknown = scanned.value[0].with_lines_before(scanned.line_shift), scanned.value[1]
-                break
-    if unknown:
-        reason = f"the parts in {dest} do not have this column. " + DECLARE_IT
-        raise SchemaError(reason, file=misfit.file if misfit else None, feature=min(unknown))
-    if misfit is not None:
-        found = f"it does not fit the schema that was inferred for {dest}: "
-        found += misfit.reason.partition("; ")[0] + ". Convert all files again with "
-        raise replace(misfit, reason=found + advice.argument(overwrite=True)).as_error()
+                if unknown:
+                    raise _unknown_column(min(unknown), misfit.file, dest)
+                raise replace(misfit, reason=_does_not_fit(misfit.reason.partition("; ")[0], dest)).as_error()
+
+
+def _check_footers_fit(source: ParquetSource, earlier: pa.Schema, dest: str) -> None:
+    """A cast to the earlier types could round a float or drop a struct's new field, and `verify` would do the same."""
+    for number, schema in source.catalog.schemas.items():
+        for field in earlier:
+            # A file that lacks a column has nulls in it.
+            own = schema.field(field.name) if field.name in schema.names else pa.field(field.name, pa.null())
+            if not holds(field, own):
+                found = f"it is {own.type}, not {field.type}"
+                reason = "it may be null here" if holds(field.with_nullable(True), own) else found
+                raise SchemaError(_does_not_fit(reason, dest), file=source.files[number].url, feature=field.name)
+
+
+def _unknown_column(name: str, file: str | None, dest: str) -> SchemaError:
+    return SchemaError(f"the parts in {dest} do not have this column. " + DECLARE_IT, file=file, feature=name)
+
+
+def _does_not_fit(why: str, dest: str) -> str:
+    reason = f"it does not fit the schema that was inferred for {dest}: {why}. Convert all files again with "
+    return reason + advice.argument(overwrite=True)
 
 
 def check_unchanged(earlier: Manifest, files: Sequence[storage.File | None]) -> None:

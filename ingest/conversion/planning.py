@@ -197,6 +197,7 @@ class Planner:
             return Plan(earlier, steps, old, False, 0)
         appending.check_not_moved(new, [each for each, file in zip(earlier.files, old, strict=True) if file is None])
         if earlier.schema_is_inferred and not self.is_dry_run:
-            appending.check_fit(self.engine, self.input, self.input.recipe(earlier, self.policy), new, self.output.url)
+            recipe = self.input.recipe(earlier, self.policy)
+            appending.check_fit(self.engine, self.input, recipe, earlier.read_schema, new, self.output.url)
         manifest = earlier.extended([[f.url, f.size, f.version] for f in new], self._groups(earlier, new)[0])
         return Plan(manifest, steps, old + new, False, len(new))

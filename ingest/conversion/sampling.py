@@ -29,7 +29,6 @@ _MAX_PIECES = 2
 class Estimate:
     """Of all the source's files."""
 
-    rows_read: int
     loaded_bytes: int
     """The size of the input once it is inflated."""
     rows_written: int
@@ -48,7 +47,7 @@ def estimate(engine: Engine, source: FileSource, recipe: Recipe) -> Estimate:
             written += batch.num_rows
     scale = total_rows / max(sum(map(len, pieces)), 1)
     loaded = sum(piece.mean_bytes * len(piece) for piece in pieces)
-    return Estimate(total_rows, int(loaded * scale), round(written * scale), int(sink.size * scale), reading.left_out)
+    return Estimate(int(loaded * scale), round(written * scale), int(sink.size * scale), reading.left_out)
 
 
 def made_schema(recipe: Recipe, files: Sequence[storage.File]) -> pa.Schema:

@@ -35,7 +35,9 @@ def items_of(lists: pa.Array) -> pa.Array:
     return lists.values[offsets[0].as_py() : offsets[-1].as_py()]
 
 
-def list_array(kind: pa.DataType, offsets: NDArray[np.int64], items: pa.Array, valid: pa.Buffer | None) -> pa.Array:
+def list_array_of_type(
+    kind: pa.DataType, offsets: NDArray[np.int64], items: pa.Array, valid: pa.Buffer | None
+) -> pa.Array:
     """`kind` is any list type but that of a fixed size."""
     is_large = pa.types.is_large_list(kind) or pa.types.is_large_list_view(kind)
     if not is_large and offsets[-1] >= 2**31:

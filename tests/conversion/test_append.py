@@ -188,3 +188,45 @@ def test_appends_that_are_killed_give_each_row_once(source, dest, tmp_path):
     assert kills >= 5
     assert ids_in(dest) == wanted
     assert ingest.verify(dest, source)
+
+
+def append_parquet(source, dest, name, columns, **options):
+    source.mkdir(exist_ok=True)
+    pq.write_table(pa.table(columns), source / f"{name}.parquet")
+    return ingest.convert(source, dest, append=True, **options)
+
+
+REQUIRED = pa.table({"x": [1], "y": [1]}, pa.schema([pa.field("x", pa.int64(), False), ("y", pa.int64())]))
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        ({"x": pa.array([0.5], "float32")}, {"x": [0.1]}),
+        ({"x": pa.array([1], "int32")}, {"x": [2**40, 3]}),
+        ({"x": [[{"a": 1}]]}, {"x": [[{"a": 1, "b": 2}]]}),
+        ({"x": [None], "y": [1]}, {"x": [1], "y": [1]}),
+        (REQUIRED, {"x": [None, 2], "y": [1, 2]}),
+        (REQUIRED, {"y": [1]}),
+    ],
+)
+def test_a_parquet_file_whose_values_the_inferred_types_may_not_hold_is_refused(source, dest, first, later):
+    append_parquet(source, dest, "first", first)
+    before = snapshot(dest)
+    with pytest.raises(ingest.SchemaError, match=r"later.parquet, feature 'x': it does not fit the schema"):
+        append_parquet(source, dest, "later", later, on_error="skip")
+    assert snapshot(dest) == before
+
+
+def test_a_parquet_file_with_narrower_types_or_another_layout_is_appended(source, dest):
+    tags = pa.array(["a"]).dictionary_encode()
+    append_parquet(source, dest, "first", {"n": [1], "s": [{"a": 1, "b": 2}], "t": [["x"]], "tag": tags, "gone": [1]})
+    texts = pa.array([["y"]], pa.large_list(pa.large_string()))
+    append_parquet(source, dest, "later", {"n": pa.array([2], "int8"), "s": [{"a": 3}], "t": texts, "tag": ["b"]})
+    assert pq.read_table(dest).to_pylist()[1] == {
+        "n": 2,
+        "s": {"a": 3, "b": None},
+        "t": ["y"],
+        "tag": "b",
+        "gone": None,
+    }

@@ -26,6 +26,27 @@ def unify(schemas: Iterable[tuple[str, pa.Schema]]) -> pa.Schema:
     return pa.schema([_unify_column(seen, len(seen) < count) for seen in found.values()])
 
 
+def holds(field: pa.Field, other: pa.Field) -> bool:
+    """Whether `field` can hold every value of `other`, unchanged."""
+    try:
+        merged = _merge_fields(field, other)
+    except _Conflict:
+        return False
+    return merged.nullable == field.nullable and _layout_aside(merged.type) == _layout_aside(field.type)
+
+
+def _layout_aside(kind: pa.DataType) -> pa.DataType:
+    """One type for all those that only store the same values in another way."""
+
+    def change(each: pa.DataType) -> pa.DataType:
+        each = _bare(each)
+        if pa.types.is_list(each):
+            return pa.large_list(each.value_field)
+        return {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}.get(each, each)
+
+    return changed_throughout(plain(kind), change)
+
+
 def _unify_column(seen: list[tuple[str, pa.Field]], is_ever_absent: bool) -> pa.Field:
     first = seen[0][1]
     merged = first.with_nullable(first.nullable or is_ever_absent)

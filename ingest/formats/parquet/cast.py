@@ -67,7 +67,7 @@ def _as_lists(array: pa.Array, kind: pa.DataType) -> Cast:
     bad_values = [BadValues(lists.rows_with(rows, offsets), reason) for rows, reason in bad_values]
     valid = lists.validity_of(array)
     if not pa.types.is_fixed_size_list(kind):
-        return lists.list_array(kind, offsets, items, valid), bad_values
+        return lists.list_array_of_type(kind, offsets, items, valid), bad_values
     fits = np.diff(offsets) == kind.list_size
     if (others := ~fits & ~lists.nulls_of(array)).any():
         bad_values.append(BadValues(others, f"it has a list whose length is not {kind.list_size}"))
@@ -81,6 +81,10 @@ def _as_values(array: pa.Array, kind: pa.DataType) -> Cast:
         raise WrongType
     if pa.types.is_boolean(kind) and (bad := _would_change(array, kind)).any():
         return array.cast(kind), [BadValues(bad, f"its value is neither 0 nor 1; read it as {source}")]
+    # Even pyarrow's safe cast would drop a timestamp's time of day, or its date.
+    is_part = pa.types.is_timestamp(source) and (pa.types.is_date(kind) or pa.types.is_time(kind))
+    if is_part and (bad := _would_change(array, kind)).any():
+        return array.cast(kind), [BadValues(bad, _does_not_fit(source, kind))]
     try:
         return _as_floats(array, kind) if pa.types.is_floating(kind) else (array.cast(kind), [])
     except pa.ArrowNotImplementedError:

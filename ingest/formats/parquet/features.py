@@ -26,7 +26,7 @@ def as_feature(column: pa.Array, feature: Feature) -> Cast:
             raise WrongType
         offsets = lists.offsets_of(column)
         items, bad_values = as_feature(lists.items_of(column), feature.feature)
-        steps = lists.list_array(pa.list_(items.type), offsets, items, lists.validity_of(column))
+        steps = lists.list_array_of_type(pa.list_(items.type), offsets, items, lists.validity_of(column))
         return steps, [BadValues(lists.rows_with(rows, offsets), reason) for rows, reason in bad_values]
     return cast(column, plain(feature.arrow_type))
 
@@ -86,7 +86,7 @@ def _as_ragged(column: pa.Array, feature: Ragged) -> Cast:
     else:
         values, offsets = column.drop_null(), np.append(0, np.cumsum(~lists.nulls_of(column)))
     values, bad_values = _as_values(bytes_of_file(values), feature.dtype)
-    column = lists.list_array(pa.list_(values.type), offsets, values, lists.validity_of(column))
+    column = lists.list_array_of_type(pa.list_(values.type), offsets, values, lists.validity_of(column))
     return column, [BadValues(lists.rows_with(rows, offsets), reason) for rows, reason in bad_values]
 
 

@@ -158,7 +158,7 @@ def _gather_sequences(kind: pa.DataType, parts: Sequence[_Sequences], owners: _I
         return kind.wrap_array(pa.Array.from_buffers(kind.storage_type, len(rows), [valid], children=[items]))
     if pa.types.is_fixed_size_list(kind):
         return pa.Array.from_buffers(kind, len(rows), [valid], children=[items])
-    return lists.list_array(kind, offsets, items, valid)
+    return lists.list_array_of_type(kind, offsets, items, valid)
 
 
 def _take_from_batches(

@@ -116,7 +116,9 @@ def _joined(leaves: Sequence[pa.Array]) -> pa.Array:
         return first
     if not pa.types.is_struct(first.type):
         items = _joined([lists.items_of(leaf) for leaf in leaves])
-        return lists.list_array(pa.large_list(items.type), lists.offsets_of(first), items, lists.validity_of(first))
+        return lists.list_array_of_type(
+            pa.large_list(items.type), lists.offsets_of(first), items, lists.validity_of(first)
+        )
     names, fields = [], []
     for name, same_field in itertools.groupby(leaves, lambda leaf: leaf.type.field(0).name):
         names.append(name)

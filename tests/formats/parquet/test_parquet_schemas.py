@@ -105,6 +105,7 @@ def test_features_apply_to_columns(tmp_path):
         ([1, 1.5, 3], "int64", "does not fit int64"),
         ([float("inf"), 1e300, 0.1], "float32", "does not fit float32"),
         ([1, 70000, 3], "float16", "does not fit float16"),
+        (pa.array([0, 3_600_000, 86_400_000], pa.timestamp("ms")), "date32", "does not fit date32"),
         ([1, 2, 0], "bool", "neither 0 nor 1"),
         ([b"a", b"\xff", b"c"], "string", "not UTF-8"),
         ([[1], [1, 300], []], Ragged("int8"), "does not fit int8"),
