@@ -24,7 +24,7 @@ from ingest.runtime.workers import Workers
 from ingest.stats import Recorder
 
 GIB = 1 << 30
-EPOCHS = 5
+EPOCHS = 10
 ROLES = ("driver", "actors", "daemons")
 
 
@@ -90,8 +90,8 @@ def epoch_cost(folder, engine, scratch):
 
     with ingest.stream(folder, ingest_schema(folder.name), engine=engine, index=scratch) as rows:
         stream = rows.shuffle().batch(64 if folder.name == "raw" else 1024)
-        epochs(1)
         label, roles = ("Ray", ROLES) if engine == "ray" else ("threads", ["driver"])
+        epochs(3)  # The first epochs also touch their memory for the first time.
         measure(f"Shuffled `{folder.name}`, on {label}", "s per GiB", lambda: epochs(EPOCHS), roles)
 
 

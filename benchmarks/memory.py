@@ -61,10 +61,14 @@ def run_job(job, folder):
     print(f"{peak[0]:,}{' (spilled)' * (engine == 'ray' and has_spilled())}")
 
 
-def has_spilled():
-    from ray._private.internal_api import get_memory_info_reply, get_state_from_address
+def store_stats():
+    from ray._private import internal_api, state
 
-    return get_memory_info_reply(get_state_from_address()).store_stats.spilled_bytes_total > 0
+    return internal_api.get_memory_info_reply(state.state).store_stats
+
+
+def has_spilled():
+    return store_stats().spilled_bytes_total > 0
 
 
 def peak_on_copies(data, job, copies):
@@ -81,12 +85,21 @@ def peak_on_copies(data, job, copies):
 def soak(data, engine, minutes, pause):
     stream = ingest.stream(data / "clicks", ingest_schema("clicks"), engine=engine).shuffle(buffer="64MiB").batch(1024)
     start = time.monotonic()
-    print("| Minute | Epochs | Private MiB | Shared MiB | Threads | Descriptors | Processes |\n|" + "--:|" * 7)
+    print("| Minute | Epochs | Private MiB | Shared MiB | Threads | Descriptors | Processes | Objects, peak MiB |")
+    print("|" + "--:|" * 8)
     for tenth in range(1, 11):
+        in_objects = 0
         while time.monotonic() - start < tenth * minutes * 6:
             time.sleep(pause)
-            assert sum(batch.num_rows for batch in stream) == 400_000
-        print("|", " | ".join(map(str, [f"{tenth * minutes / 10:g}", stream.current_epoch, *usage()])), "|", flush=True)
+            rows = 0
+            for number, batch in enumerate(stream):
+                rows += batch.num_rows
+                # Shared memory counts every page of Ray's store that was ever used. This is what lies in it now.
+                if engine == "ray" and number % 20 == stream.current_epoch % 20:
+                    in_objects = max(in_objects, store_stats().object_store_bytes_used >> 20)
+            assert rows == 400_000
+        figures = f"{tenth * minutes / 10:g}", stream.current_epoch, *usage(), in_objects
+        print("|", " | ".join(map(str, figures)), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -29,10 +29,6 @@ class Pickled:
         _Pickler(file := io.BytesIO(), protocol=5, buffer_callback=buffers.append).dump(value)
         return cls(file.getvalue(), [pickle.PickleBuffer(each.raw()) for each in buffers])
 
-    @property
-    def size(self) -> int:
-        return len(self.data) + sum(memoryview(each).nbytes for each in self.buffers)
-
     def load(self) -> Any:
         return pickle.loads(self.data, buffers=self.buffers)
 

@@ -123,7 +123,7 @@ class Worker:
                 value = call()()
             if isinstance(value, KeptOnWorker):
                 kept = Pickled.of(value.value)
-                if kept.size >= _SMALLEST_DIVIDED and isinstance(value.value, Divisible):
+                if isinstance(value.value, Divisible) and value.value.size >= _SMALLEST_DIVIDED:
                     rows = value.value.rows
                 value = value.summary
             outcome = Pickled.of(value)

@@ -25,6 +25,10 @@ class Divisible(Protocol):
     @property
     def rows(self) -> int: ...
 
+    @property
+    def size(self) -> int:
+        """About how many bytes its rows take, also where they are still in this machine's page cache."""
+
     def part(self, rows: NDArray[np.int64]) -> Self:
         """A piece of only these ascending rows, which still know where they came from."""
 

@@ -1,6 +1,7 @@
 """Memory stays flat, and nothing spills from a small object store."""
 
 import contextlib
+import gc
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -11,6 +12,7 @@ import psutil
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
+from support.ray_cluster import actor_pids, eventually
 from support.records import write_numbered
 
 import ingest
@@ -38,6 +40,12 @@ def has_spilled(context):
     return bool(list(session.glob("ray_spilled_objects*/*")) or re.search(r"Spilled \d|Triggering object spill", log))
 
 
+def objects_in_store():
+    from ray._private import internal_api, state
+
+    return internal_api.get_memory_info_reply(state.state).store_stats.num_local_objects
+
+
 def private_bytes():
     """Of this process and its actors. It leaves out the object store, whose size is fixed."""
     total, own = 0, psutil.Process()
@@ -50,7 +58,8 @@ def private_bytes():
 
 def go_through_epochs(data, engine):
     context, peaks = start_ray() if engine == "ray" else None, []
-    with ingest.stream(data, SCHEMA, engine=engine, workers=2).shuffle(buffer="32MiB").batch(8) as stream:
+    with ingest.stream(data, SCHEMA, engine=engine, workers=2) as rows:
+        stream = rows.shuffle(buffer="32MiB").batch(8)
         for epoch in range(20):
             ids, peak = [], 0
             for batch in stream:
@@ -59,6 +68,13 @@ def go_through_epochs(data, engine):
                 peak = max(peak, private_bytes())
             assert sorted(ids) == list(range(128))
             peaks.append(peak)
+        if context:
+            assert objects_in_store()
+            pids = actor_pids()
+            del stream, batch
+            gc.collect()
+            eventually(lambda: not objects_in_store(), 10)
+            assert actor_pids() == pids, "what the actors had leaked would still be there"
     # One epoch's data, leaked once, would show.
     assert max(peaks[5:]) < max(peaks[:5]) + 100_000_000, peaks
     assert not (context and has_spilled(context))

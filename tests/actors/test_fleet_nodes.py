@@ -11,8 +11,8 @@ import re
 import shutil
 import socket
 import subprocess
+import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
@@ -92,12 +92,10 @@ def freeze_a_writer(nodes, out):
 
 
 def drain(cluster, node):
-    """Give Ray notice that the node will be preempted, as a cloud's agent does."""
-    from ray._raylet import GcsClient
-    from ray.core.generated.autoscaler_pb2 import DRAIN_NODE_REASON_PREEMPTION
-
-    deadline = int(time.time() + 600) * 1000
-    assert GcsClient(cluster.address).drain_node(node.node_id, DRAIN_NODE_REASON_PREEMPTION, "spot", deadline)[0]
+    """Give Ray notice that the node will be preempted, in the words of the guide."""
+    notice = "drain-node --reason DRAIN_NODE_REASON_PREEMPTION --reason-message spot --deadline-remaining-seconds 600"
+    where = ["--address", cluster.address, "--node-id", node.node_id]
+    subprocess.run([sys.executable, "-m", "ray.scripts.scripts", *notice.split(), *where], check=True)
 
 
 def shuffled(rows):
