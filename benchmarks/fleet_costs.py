@@ -66,9 +66,9 @@ def task_costs():
         measure("An empty task", "ms", lambda: empty_tasks(2000) / 1000)
 
 
-def placement_cost(actors=1600):
+def placement_cost(count=1600):
     """With all actors busy but one, as in a long conversion: one task is placed, and the next must wait."""
-    placement, actors = Placement(), [Actor(object(), f"node {n % 100}", loads=(2, 0)) for n in range(actors)]
+    placement, actors = Placement(), [Actor(object(), f"node {n % 100}", loads=(2, 0)) for n in range(count)]
     job = FleetFuture(task := Task("part", None, [], "", None, False), None, print)
 
     def place():
@@ -76,9 +76,9 @@ def placement_cost(actors=1600):
             actor.loads = 0, 0
             placement.choose(job, task, actors).loads = 2, 0
             assert placement.choose(job, task, actors) is None
-        return actors / 1000
+        return count / 1000
 
-    measure(f"Choosing among {actors:,} simulated actors", "ms", place, ["driver"])
+    measure(f"Choosing among {count:,} simulated actors", "ms", place, ["driver"])
 
 
 def epoch_cost(folder, engine, scratch):

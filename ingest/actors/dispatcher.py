@@ -15,7 +15,7 @@ import ray
 from ray.exceptions import ActorUnschedulableError, ObjectLostError, OutOfMemoryError, RayActorError, RayTaskError
 
 from ingest.actors.lending import Elsewhere
-from ingest.actors.placement import Placement
+from ingest.actors.placement import Placement, lenders
 from ingest.actors.pool import Actor, ActorPool
 from ingest.actors.serialization import Pickled, PickledError, results
 from ingest.actors.tasks import FleetFuture, StoredObject, Task, new_key
@@ -137,8 +137,9 @@ class Dispatcher:
             if stored.rows is not None and stored.node != actor.node and stored.key not in actor.inputs:
                 by_node[stored.node].append(stored)
         elsewhere, is_ready = dict[int, Elsewhere](), True
+        lender_on = lenders(actor, actors) if by_node else {}
         for node, pieces in by_node.items():
-            if (lender := self._placement.lender(node, actor, actors)) is None:
+            if (lender := lender_on.get(node)) is None:
                 continue
             if new := [each for each in pieces if not lender.inputs.get(each.key) and each.key not in lender.opening]:
                 keys = [piece.key for piece in new]

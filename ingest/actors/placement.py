@@ -1,6 +1,6 @@
 """Choosing the actor for a task."""
 
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Hashable
 
 from ingest.actors.pool import Actor
@@ -36,11 +36,6 @@ class Placement:
         actor = self._by_affinity.get(task.affinity)
         return actor if actor is not None and actor.handle is not None and not actor.is_retiring else None
 
-    def lender(self, node: str | None, borrower: Actor, actors: list[Actor]) -> Actor | None:
-        """The actor of `node` that `borrower` asks for rows. It stays the same, so that few connections are opened."""
-        there = [actor for actor in actors if actor.node == node]
-        return there[hash(borrower.name) % len(there)] if there else None
-
     def choose(self, job: FleetFuture, task: Task, actors: list[Actor]) -> Actor | None:
         """The least busy actor that may take the task, or None if the task must wait."""
         waits, preferred = task.waits, None if job.deaths else self.actor_for_affinity(task)
@@ -66,3 +61,11 @@ class Placement:
         if len(self._by_affinity) > _MAX_AFFINITIES:
             self._by_affinity.popitem(last=False)
         return preferred
+
+
+def lenders(borrower: Actor, actors: list[Actor]) -> dict[str | None, Actor]:
+    """The actor of each node that `borrower` asks for rows. It stays the same, so that few connections are opened."""
+    by_node: defaultdict[str, list[Actor]] = defaultdict(list)
+    for actor in actors:
+        by_node[actor.node].append(actor)
+    return {node: there[hash(borrower.name) % len(there)] for node, there in by_node.items()}
