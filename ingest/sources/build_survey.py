@@ -79,7 +79,11 @@ class Surveyor:
     @property
     def _hint(self) -> str:
         ahead = "run `ingest index SRC --index URL` beforehand and pass the same " + advice.argument(index="URL")
-        lazy = ", or pass " + advice.argument(survey="lazy") if isinstance(self.reader.format, TFRecord) else ""
+        lazy = (
+            ", or, if the files are not compressed, pass " + advice.argument(survey="lazy")
+            if isinstance(self.reader.format, TFRecord)
+            else ""
+        )
         return (
             f"The survey is done once, and kept in {printable(self.index.url)}. To start at once, " + ahead + lazy + "."
         )

@@ -29,6 +29,7 @@ from ingest import (
     Tensor,
 )
 from ingest.cli import main
+from ingest.formats.seek_points import SeekPoint
 
 STORED = Path(__file__).with_name("stored")
 
@@ -188,6 +189,27 @@ def test_an_index_of_version_1_gives_the_warnings_of_its_schema(tmp_path):
     with pytest.warns(ingest.IngestWarning, match="column 'day'.*day_first="):
         assert column(ingest.stream("stored://doubtful.csv", index=index).batch(1)) == [1]
     assert {path: path.stat().st_ino for path in index.glob("_schemas/*")} == before
+
+
+def test_the_seek_points_of_an_index_are_used(tmp_path, block_bytes, monkeypatch):
+    block_bytes(1024)
+    monkeypatch.setattr("ingest.sources.reader.SMALLEST_FILE", 0)
+    used, inflater = set(), SeekPoint.inflater
+    monkeypatch.setattr(SeekPoint, "inflater", lambda point: used.add(point.start) or inflater(point))
+    index = shutil.copytree(STORED / "index-1-starting", tmp_path / "index")
+    rows = ingest.stream("stored://blocks.csv.gz", {"id": "int64"}, index=index)
+    assert [each for rank in range(10) for each in column(rows.shard(rank, 10).batch(90))] == list(range(900))
+    assert used == {0, 1, 2}
+
+
+def test_a_lazy_survey_goes_on_from_what_its_index_has(tmp_path, block_bytes):
+    block_bytes(128)
+    index = shutil.copytree(STORED / "index-1-starting", tmp_path / "index")
+    rows = ingest.stream("stored://records/plain.tfrecord", format="records", index=index, survey="lazy")
+    assert rows._node.source.lazy_loader().guesses.rows.sum() >= 12
+    surveyed = ingest.stream(STORED / "records/plain.tfrecord", format="records")
+    assert rows.shuffle(buffer="256B").to_table() == surveyed.shuffle(buffer="256B").to_table()
+    assert not list(index.glob("_partials/*"))
 
 
 def indexed_documents(index):

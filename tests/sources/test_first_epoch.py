@@ -2,12 +2,15 @@
 
 import random
 
+import numpy as np
 import pytest
 from support.counting import bytes_fetched, bytes_read, needs_io_counts, size_of
 from support.records import COMPRESSORS, blobs, example, framed, ints, write_numbered
 from support.streams import column
 
 import ingest
+from ingest.formats.rows import Pieces
+from ingest.sources.extents import Extent
 
 pytestmark = needs_io_counts
 ROWS, FILES = 3000, 2
@@ -70,6 +73,14 @@ def test_the_rows_that_a_survey_keeps_come_in_the_usual_order(tmp_path, block_by
     ingest.stream(data / "part-003", {"id": "int64"}).count()
     first, later = (chain(ingest.stream(data, {"id": "int64"}), buffer) for _ in range(2))
     assert [column(first) for _ in range(3)] == [column(later) for _ in range(3)]
+
+
+def test_another_node_can_be_lent_some_of_the_rows_that_one_task_kept(tmp_path):
+    source = ingest.stream(write_numbered(tmp_path, [3, 0, 4, 2]), {"id": "int64"})._node.source
+    kept = Pieces([source.reader.load([Extent(file)], 1).value for file in source.files])
+    part = kept.part(np.array([1, 2, 7, 8], np.uint8))
+    assert (kept.rows, part.rows) == (9, 4)
+    assert column([source.row_decoder(None, None)([part], np.arange(4), None)[0]]) == [1, 2, 7, 8]
 
 
 def test_a_bad_row_that_a_survey_kept_has_its_line(tmp_path, block_bytes):
