@@ -31,7 +31,7 @@ class Range(NamedTuple):
     rows: int
     goes_on: bool
     """Whether it is part of a sequential file, whose inflater is worth keeping."""
-    ends_file: bool
+    ends_file: bool = False
     point: SeekPoint | None = None
     """Where to begin inflating, if not at the file's start."""
 
