@@ -28,6 +28,7 @@ def wrong_count(row: bytes, dialect: Dialect, layout: Layout, names: list[str]) 
     shown = row[:80].decode(errors="replace") + "..." * (len(row) > 80)
     if b"\n" in row:
         remedy = f"It spans {len(row.splitlines())} lines, so a quote may be unclosed; mend it, or " + _SKIP
+        remedy += ". If quotes are plain text here, pass " + advice.csv(quote=None)
     elif count < layout.width:
         remedy = "If it is a footer or a note, " + _SKIP + ", or " + advice.csv(comment=...)
         remedy += " with its first characters"

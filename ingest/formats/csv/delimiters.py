@@ -15,7 +15,7 @@ _USUAL = ",\t;|\x01"
 _TITLE_ROWS = 4
 
 
-def find_dialect(sample: Sample, given: Dialect, find_trim: bool) -> Dialect:
+def find_dialect(sample: Sample, given: Dialect, find_trim: bool, is_one_column: bool = False) -> Dialect:
     """Return `given` with its delimiter filled in, if that is empty: the one that splits the rows most evenly."""
 
     def with_delimiter(delimiter: str) -> Dialect:
@@ -26,7 +26,7 @@ def find_dialect(sample: Sample, given: Dialect, find_trim: bool) -> Dialect:
         _check_present(sample, known)
         return with_delimiter(known)
     short = _best_of_one_character(sample, given, with_delimiter)
-    long = find_long_delimiter(sample, short)
+    long = None if is_one_column else find_long_delimiter(sample, short)
     return with_delimiter(long) if long else short
 
 

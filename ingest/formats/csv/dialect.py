@@ -35,6 +35,11 @@ class Dialect:
         """Whether a carriage return alone ends a line."""
         return self.program != "mysql"
 
+    @property
+    def holds_bytes(self) -> bool:
+        """MySQL writes a BLOB as it is, so its files may look binary."""
+        return self.program == "mysql"
+
     def key(self) -> dict[str, Any]:
         """For states and indexes. Those of ordinary CSV were first stored without the fields of dumps."""
         return {

@@ -58,7 +58,7 @@ def discover(options: Csv, files: Sequence[storage.File], limits: Limits) -> Csv
     given_or_found = replace(given, delimiter=options.delimiter or ",")
     opened = open_text(files, options.encoding)
     for url, content in opened:
-        first = _first_table(Sample(content.peek, url, limits, options.skip_rows), content, given, options)
+        first = _first_table(Sample(content.peek, url, limits, options.skip_rows, given.holds_bytes), content, given, options)
         if first.top.layout.width > limits.features:
             raise SchemaError(f"it has more than {limits.features} columns" + advice.see_limit("features"), file=url)
         if first.top.layout.width:
@@ -88,7 +88,7 @@ def _first_table(sample: Sample, content: Content, given: Dialect, options: Csv)
         if given.program:
             dialect = dumps.dump_dialect(sample, given, options)
         else:
-            dialect = find_dialect(sample, given, options.trim is None)
+            dialect = find_dialect(sample, given, options.trim is None, len(options.names or ()) == 1)
         rows = sample.rows(dialect)
         if dialect.is_from_database:
             top = find_dump_start(sample, rows, options.header, options.names)
@@ -142,7 +142,7 @@ def _with_doubts(format: CsvFormat, first: _FirstTable, samples: notations.Rows,
     if options.header is None and options.names is None and layout.names is None:
         row_warnings.warn_of_numbered_header(sample, body)
     row_warnings.warn_of_footer(sample, first.content, dialect, body)
-    if layout.width == 1 and options.delimiter is None:
+    if layout.width == 1 and options.delimiter is None and options.names is None:
         without_schema.append(doubt_of_one_column(sample, first.rows))
     finds_thousands = options.thousands is None and format.notation.thousands == ","
     place = f"{printable(sample.url)}: "

@@ -61,7 +61,7 @@ class CsvFormat(Conventions, Lines):
         return [self.name, self.notation.key(), self.names, repr(self.defaults)] + ["standard"] * self.is_standard
 
     def read_head(self, peek: Callable[[int], bytes], url: str) -> Head:
-        sample = Sample(peek, url, self.limits, self.first_file.skip_rows)
+        sample = Sample(peek, url, self.limits, self.first_file.skip_rows, self.dialect.holds_bytes)
         top = self.first_file.table_start_of(sample, self.dialect)
         # The NUL that stands for a broken stream must stay among the rows.
         start = min(top.start, len(sample.data) - (sample.is_whole and sample.data.endswith(b"\0")))

@@ -70,9 +70,11 @@ def find_dump_start(sample: Sample, rows: list[Row], header: bool | None, names:
         first, body = rows[0], [row for row in rows[1:] if row.cells]
         is_named = names is not None and 2 * sum(at >= 0 for at in naming.positions_of(names, first.cells)) > len(names)
         typed = [n for n in _value_columns(len(first.cells), body) if not any(map(is_word, _column(n, body)))]
-        header = is_named or any(is_word(first.cells[n]) for n in typed)
-        if not header and not names and all(map(str.isidentifier, first.cells)):
-            header = is_assumed = any(map(USUAL_NAME.fullmatch, first.cells))
+        words_over_values = sum(is_word(first.cells[n]) for n in typed)
+        has_usual_name = any(map(USUAL_NAME.fullmatch, first.cells)) and all(map(str.isidentifier, first.cells))
+        # Either sign alone may be chance, and is taken with a warning.
+        signs = words_over_values + (has_usual_name and (bool(words_over_values) or not names))
+        header, is_assumed = is_named or signs > 0, not is_named and signs == 1
     if header or not rows:
         return replace(find_table_start(sample, rows, bool(header), names, False), is_assumed=is_assumed)
     return TableStart(sample.start, Layout(usual_width(rows) or len(rows[0].cells)))

@@ -73,12 +73,12 @@ def usual_width(rows: Iterable[Row]) -> int:
 class Sample:
     """The first bytes of a file. `start` is past the byte order mark, `skip_rows` lines, and Excel's `sep=` line."""
 
-    def __init__(self, peek: Callable[[int], bytes], url: str, limits: Limits, skip_rows: int | None) -> None:
+    def __init__(self, peek: Callable[[int], bytes], url: str, limits: Limits, skip_rows: int | None, may_hold_bytes: bool = False) -> None:
         self.url, self._peek, self._limits = url, peek, limits
         self._size = _FIRST_BYTES
         self.data = peek(self._size)
         self.start = text_start(self.data, url)
-        if is_binary(self.data) and len(self.data) > 1:
+        if not may_hold_bytes and is_binary(self.data) and len(self.data) > 1:
             raise DataError("this is not CSV text: it seems to be a TFRecord file, or other binary data", file=url)
         separator = _SEPARATOR_LINE.match(self.data, self.start)
         self.separator = separator and separator[1].decode()

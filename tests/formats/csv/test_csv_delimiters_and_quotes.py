@@ -49,6 +49,7 @@ def test_quoted_cells_between_long_delimiters(save, block_bytes, delimiter, size
         ("name   city\nAnn    Oslo\nBo     Ulm\n", [("Ann", "Oslo"), ("Bo", "Ulm")]),
         ("name      age\nAnn Lee   31\nBo Li     4\nCy Ray    5\n", [("Ann Lee", 31), ("Bo Li", 4), ("Cy Ray", 5)]),
         ("1,05   2,5\n3,25  14,5\n", [(1.05, 2.5), (3.25, 14.5)]),
+        ("1 2 \n3 4\n", [(1, 2), (3, 4)]),
         ("# cars\n1  a\n2  b\n", [(1, "a"), (2, "b")]),
         ("1::::3\n4::5::6\n", [(1, None, 3), (4, 5, 6)]),
         ('1:::"a::2\n3::b::4\n', [(1, ':"a', 2), (3, "b", 4)]),
@@ -69,6 +70,7 @@ def test_what_is_found(table, text, expected):
 @pytest.mark.parametrize(
     ("text", "advice"),
     [
+        ("name age\nAnn 31\nBo 4\n", 'delimiter="whitespace"'),
         ("name::city\nAnn::Oslo\n", 'delimiter="::"'),
         ("name  n  m\nAnn   1\nBo       2\nCy    1  2\n", 'delimiter="aligned"'),
     ],
@@ -136,3 +138,13 @@ def test_numbers_that_may_be_lists_or_dates(table):
     with pytest.warns(ingest.IngestWarning, match="'Order Date'.*count of days"):
         table("id,Order Date\n1,45322\n2,45323\n")
     assert table("id,updates\n1,45322\n").num_rows == 1
+
+
+@pytest.mark.parametrize("line", ["Room {} floor 2", "**{}** stars!!", "https://a.org/?a={}&&b==2", "2001:db8::{}"])
+def test_a_column_of_text_with_marks_and_numbers_stays_whole(table, line):
+    lines = [line.format(n) for n in range(4)]
+    assert table("\n".join(lines), header=False, schema={"text": "string"})["text"].to_pylist() == lines
+
+
+def test_one_name_says_that_there_is_one_column(read):
+    assert read("1::a\n2::b\n", names=["id"]) == {"id": ["1::a", "2::b"]}

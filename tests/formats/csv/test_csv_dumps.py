@@ -118,6 +118,8 @@ def test_options_and_schemas_with_a_dialect(rows_of):
         (None,),
     ]
     assert rows_of("1\t\n2\t\\N\n", dialect="mysql", record_defaults=[0, "?"]) == [(1, ""), (2, "?")]
+    blob = b"\1\2\xff\xfe\3\4\xf0"
+    assert rows_of(b"1\t\\0" + blob, schema={"id": "int8", "b": "binary"}, dialect="mysql") == [(1, b"\0" + blob)]
     assert rows_of("1\t\n2\t3\n", dialect="postgres", null_values=[""]) == [(1, None), (2, 3)]
     assert rows_of('1\t"a"\n', dialect="mysql", quote=None) == [(1, '"a"')]
     assert rows_of('1\t"a"\n2\tb\n', dialect="mysql", quote='"') == [(1, "a"), (2, "b")]
