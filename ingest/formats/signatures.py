@@ -89,7 +89,7 @@ def _as_json_lines(head: bytes, uri: str) -> str:
     # A filter costs a stream its length, so it is shown only where it is needed.
     filter = '.filter(lambda row: row["line"].strip())' if re.search(rb"(^|\n)[ \t\r]*\n", head) else ""
     return (
-        "these two lines of Python read it:\n"
+        "These two lines of Python give its objects as rows:\n"
         "    import json, ingest\n"
         f'    rows = ingest.stream({uri!r}, format="text"){filter}.map(lambda row: json.loads(row["line"]))'
     )
@@ -106,12 +106,7 @@ def other_text(head: bytes, uri: str) -> str | None:
             is_object = isinstance(json.loads(first), dict)
             if is_object or rest.strip():
                 kind = "JSON lines" if rest.strip() else "one line of JSON"
-                return (
-                    f"this seems to be {kind}, not TFRecord or CSV; "
-                    + _AS_LINES
-                    + ". To parse the lines too, "
-                    + _as_json_lines(head, uri)
-                )
+                return f"this seems to be {kind}, not TFRecord or CSV; " + _AS_LINES + ". " + _as_json_lines(head, uri)
             return "this seems to be JSON, not TFRecord or CSV; " + _AS_LINES
         if re.match(rb'[\[\s]*\{\s*"[^"\n]*"\s*:|\[\s*\n', text):
             return "this seems to be JSON, not TFRecord or CSV; " + _AS_LINES

@@ -58,7 +58,9 @@ def discover(options: Csv, files: Sequence[storage.File], limits: Limits) -> Csv
     given_or_found = replace(given, delimiter=options.delimiter or ",")
     opened = open_text(files, options.encoding)
     for url, content in opened:
-        first = _first_table(Sample(content.peek, url, limits, options.skip_rows, given.holds_bytes), content, given, options)
+        first = _first_table(
+            Sample(content.peek, url, limits, options.skip_rows, given.holds_bytes), content, given, options
+        )
         if first.top.layout.width > limits.features:
             raise SchemaError(f"it has more than {limits.features} columns" + advice.see_limit("features"), file=url)
         if first.top.layout.width:

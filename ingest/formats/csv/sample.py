@@ -73,7 +73,14 @@ def usual_width(rows: Iterable[Row]) -> int:
 class Sample:
     """The first bytes of a file. `start` is past the byte order mark, `skip_rows` lines, and Excel's `sep=` line."""
 
-    def __init__(self, peek: Callable[[int], bytes], url: str, limits: Limits, skip_rows: int | None, may_hold_bytes: bool = False) -> None:
+    def __init__(
+        self,
+        peek: Callable[[int], bytes],
+        url: str,
+        limits: Limits,
+        skip_rows: int | None,
+        may_hold_bytes: bool = False,
+    ) -> None:
         self.url, self._peek, self._limits = url, peek, limits
         self._size = _FIRST_BYTES
         self.data = peek(self._size)
