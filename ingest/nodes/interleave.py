@@ -128,7 +128,7 @@ class Interleaved(Join):
                         "keeps nothing, or it has fewer rows than there are ranks and needs repeat() before shard()"
                     )
                 return
-            step, size = step + chunk.slots, next_step(size, chunk)
+            step, size = step + chunk.slots, next_step(size, chunk, trails)
 
     def fetch(self, run: Run, epoch: Epoch, places: Sequence[Place]) -> Fetched:
         return fetch_by_head(places, lambda key, own: self._part_of[key].fetch(run, epoch, own), False)

@@ -63,8 +63,9 @@ class Mix(Join):
                 positions[:step] if run.batch_size else below(positions, (int(positions[0]) // step + 1) * step)
             )
             position = int(positions[len(sources) - 1]) + 1
-            yield (chunk := interleaved(pullers, sources)[0])
-            step = next_step(step, chunk, usual) if run.batch_size else step
+            chunk, trails = interleaved(pullers, sources)
+            yield chunk
+            step = next_step(step, chunk, trails, usual) if run.batch_size else step
 
     def check_dealt_in_hands(self, run: Run) -> None:
         """Called by a `shard` that gives each rank long runs of positions. It warns if those reach a later pass."""

@@ -15,6 +15,8 @@ from ingest.runtime.chunk import Chunk, concatenated
 from ingest.runtime.tasks import TASK_BYTES
 from ingest.schema.views import taken
 
+_MOST_EXTRA_CHUNKS = 8
+
 
 class Trail:
     """The cursors and places of some slots of one stream. It does not hold their rows."""
@@ -22,7 +24,7 @@ class Trail:
     def __init__(self, before: Callable[[], Cursor], chunks: Sequence[Chunk]) -> None:
         self._before, self._parts = before, [(chunk.after, chunk.place) for chunk in chunks]
         self._starts = list(itertools.accumulate((chunk.slots for chunk in chunks), initial=0))
-        self.slots = self._starts[-1]
+        self.slots, self.chunks = self._starts[-1], len(chunks)
 
     def after(self, slots: int) -> Cursor:
         if not slots:
@@ -103,6 +105,12 @@ def interleaved(pullers: Sequence[Puller], sources: NDArray[np.int64]) -> tuple[
     return Chunk(rows, 0, len(order), slots, None if len(order) == slots else kept[order]), trails
 
 
-def next_step(step: int, chunk: Chunk, most: int = 1 << 13) -> int:
-    """The slots of the next chunk. They start few, so that the first batch comes soon, and grow to a task's size."""
-    return min(2 * step, most, max(TASK_BYTES * chunk.slots // max(chunk.whole.get_total_buffer_size(), 1), 1))
+def next_step(step: int, chunk: Chunk, trails: Sequence[Trail], most: int = 1 << 13) -> int:
+    """How many slots to pull next, after the `step` that gave `chunk`.
+
+    Steps start small, so that the first batch comes soon, and grow to a task's size. They stop growing where one takes
+    many chunks, as from a tiny source that is repeated, since a function after this node works several steps ahead.
+    """
+    may_grow = sum(trail.chunks for trail in trails) <= len(trails) + _MOST_EXTRA_CHUNKS
+    fitting = max(TASK_BYTES * chunk.slots // max(chunk.whole.get_total_buffer_size(), 1), 1)
+    return min(2 * step if may_grow else step, most, fitting)

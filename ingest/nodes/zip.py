@@ -103,14 +103,14 @@ class Zipped(Join):
             pulled = [puller.take(size) for puller in pullers]
             if not (slots := min(each.trail.slots for each in pulled)):
                 return
-            after = _after([each.trail for each in pulled])
+            after = _after(trails := [each.trail for each in pulled])
             if batched:
                 yield Chunk.of_element(_tuple_of_batches([each.chunks[0].rows for each in pulled]), after)
                 continue
             kept = functools.reduce(np.intersect1d, (each.kept for each in pulled))
             rows = _side_by_side([_rows_at(each, kept) for each in pulled]) if len(kept) else Chunk.nothing().rows
             yield (chunk := Chunk(rows, 0, len(kept), slots, None if len(kept) == slots else kept, after))
-            size = next_step(size, chunk)
+            size = next_step(size, chunk, trails)
 
 
 def _after(trails: list[Trail]) -> After:

@@ -74,3 +74,11 @@ def test_mixes_nest_and_take_transforms_on_either_side():
 def test_what_cannot_be_mixed_is_refused(streams, weights, message):
     with pytest.raises(ingest.IngestError, match=message):
         list(ingest.mix(streams(numbers(0, 50)), weights))
+
+
+def test_a_function_after_a_mix_of_tiny_sources_does_not_read_thousands_of_rows_ahead():
+    seen = []
+    tiny = ingest.from_tensor_slices({"id": [1, 2, 3]}, workers=2).map(lambda row: seen.append(1) or row).repeat()
+    rows = ingest.mix({"a": tiny, "b": tiny}).filter(lambda row: True).batch(4).take(100)
+    assert len(list(rows)) == 100
+    assert len(seen) < 1000
