@@ -199,5 +199,6 @@ class Planner:
         if earlier.schema_is_inferred and not self.is_dry_run:
             recipe = self.input.recipe(earlier, self.policy)
             appending.check_fit(self.engine, self.input, recipe, earlier.read_schema, new, self.output.url)
+            warn_of_lost_digits(self.engine(), self.input.source, earlier.read_schema)
         manifest = earlier.extended([[f.url, f.size, f.version] for f in new], self._groups(earlier, new)[0])
         return Plan(manifest, steps, old + new, False, len(new))

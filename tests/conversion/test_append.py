@@ -230,3 +230,12 @@ def test_a_parquet_file_with_narrower_types_or_another_layout_is_appended(source
         "tag": "b",
         "gone": None,
     }
+
+
+def test_a_new_csv_file_with_more_digits_than_the_inferred_floats_hold_gives_a_warning(source, dest):
+    source.mkdir()
+    (source / "first.csv").write_text("id,amount\n1,0.5\n")
+    ingest.convert(source, dest)
+    (source / "later.csv").write_text("id,amount\n2,12345678901234567890.25\n")
+    with pytest.warns(ingest.IngestWarning, match="'amount' will be stored as float64"):
+        ingest.convert(source, dest, append=True)
