@@ -97,9 +97,9 @@ def test_the_last_of_eight_ranks_reads_under_a_quarter(files, tmp_path, name):
 
 
 @pytest.mark.slow
-def test_the_same_from_s3_and_for_a_resume(files, s3, engine):
+def test_the_same_from_s3_and_for_a_resume(files, s3):
     s3.put("records", (files / "records").read_bytes())
-    saving, resumed = (rows(s3.url("records"), storage_options=s3.options, engine=engine).batch(500) for _ in range(2))
+    saving, resumed = (rows(s3.url("records"), storage_options=s3.options).batch(500) for _ in range(2))
     assert saving.count() == ROWS // 500
     saved = [(batch, saving.state_dict()) for batch in saving]
     resumed.load_state_dict(saved[-4][1])
