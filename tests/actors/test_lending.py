@@ -12,12 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from support.records import blobs, example, flipped, framed, ints
+from support.records import blobs, example, flipped, framed, ints, write_numbered
 
 import ingest
 from ingest.actors import lending
 from ingest.engine.protocol import WholePiecesNeeded
 from ingest.engine.threads import Threads
+
+pytestmark = pytest.mark.thorough
 
 ROWS = 400
 
@@ -94,7 +96,6 @@ CHAINS = {
 }
 
 
-@pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore::ingest.IngestWarning")
 @pytest.mark.parametrize("chain", CHAINS)
 @pytest.mark.parametrize("write", [tfrecord, csv, parquet])
@@ -116,3 +117,19 @@ def test_rows_origins_and_bad_rows_are_the_same(tmp_path, block_bytes, monkeypat
     assert counts["parts"] > 1
     assert expected[1] or chain != "shuffled"
     assert write is csv or not counts["again"], "only the number of a line takes the whole piece to find"
+
+
+@pytest.mark.parametrize(("padding", "options"), [(10, {"survey": "lazy"}), (30_000, {})], ids=["lazy", "large rows"])
+def test_pieces_that_were_loaded_in_another_way_are_lent_too(tmp_path, block_bytes, padding, options):
+    block_bytes(8 * padding)
+    data = write_numbered(tmp_path / "data", [100, 100], padding=padding)
+
+    def read(index):
+        schema = {"id": "int64", "pad": "binary"}
+        rows = ingest.stream(data, schema, engine="local", origin=True, index=tmp_path / index, **options)
+        return list(rows.shuffle(seed=1, buffer=f"{160 * padding}B").batch(20))
+
+    with with_other_nodes() as counts:
+        lent = read("lent")
+    assert lent == read("whole")
+    assert counts["parts"] and not counts["again"]
