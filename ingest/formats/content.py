@@ -44,10 +44,9 @@ class Plain:
     def read_into(self, offset: int, out: NDArray[np.uint8]) -> int:
         """Fill `out`, or as much of it as the content has, and say how much that was."""
         out = out[: max(self.file.size - offset, 0)]
-        if offset + len(out) <= len(self._start):
-            out[:] = np.frombuffer(self._start, np.uint8)[offset : offset + len(out)]
-        else:
-            storage.read_ranges([(self.file, offset, out)])
+        at_hand = np.frombuffer(self._start, np.uint8)[offset : offset + len(out)]
+        out[: len(at_hand)] = at_hand
+        storage.read_ranges([(self.file, offset + len(at_hand), out[len(at_hand) :])])
         return len(out)
 
     def chunks(self, start: int = 0) -> Iterator[bytes]:
@@ -60,7 +59,7 @@ class Plain:
             yield from (self._start[at : at + _LOCAL_READ] for at in range(start, file.size, _LOCAL_READ))
             return
         # The first read is small, and nothing is read ahead of it, since a look at the head needs no more.
-        yield storage.read(file, start, _FIRST_READ)
+        yield storage.read(file, start, _FIRST_READ) if start else self.peek(_FIRST_READ)
         start += _FIRST_READ
         if file.store.is_local:
             yield from (storage.read(file, at, _LOCAL_READ) for at in range(start, file.size, _LOCAL_READ))

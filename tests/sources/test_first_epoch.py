@@ -46,6 +46,14 @@ def test_a_first_epoch_reads_little_more_than_it_must(data, buffer, most):
     assert 1 <= bytes_read(lambda: streams.append(first_epoch(data, buffer))) / size_of(data) <= most
 
 
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_the_heads_of_small_files_are_not_read_again(tmp_path, compression):
+    for number in range(200):
+        (tmp_path / f"part-{number}").write_bytes(COMPRESSORS[compression](content("tfrecord", range(3))))
+    list(ingest.stream(tmp_path / "part-0").shuffle())  # Imports are reads too.
+    assert bytes_read(lambda: list(ingest.stream(tmp_path).shuffle())) < 1.1 * size_of(tmp_path)
+
+
 @pytest.mark.slow
 def test_the_same_from_s3(data, s3, engine, tmp_path):
     if engine == "ray" and not (data / "part-0").read_bytes().startswith(b"id,"):
