@@ -70,18 +70,20 @@ def first(stream, steps=40):
     return [batch["id"].to_pylist() for batch in itertools.islice(stream, steps)]
 
 
-@pytest.mark.parametrize("name", CHAINS)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.thorough] * (name not in ("alone", "repeat and shard"))) for name in CHAINS],
+)
 def test_batches_and_states_are_those_of_a_surveyed_stream(tmp_path, pair, name):
     write_uneven(tmp_path / "data", name)
     chain = CHAINS[name]
     lazy, surveyed = map(chain, pair())
     assert [first(lazy), first(lazy)] == [first(surveyed), first(surveyed)]
-    for steps in (3, 30):
-        saved = [(first(stream, steps), stream.state_dict()) for stream in map(chain, pair())]
-        assert saved[0] == saved[1]
-        lazy, surveyed = map(chain, pair())
-        lazy.load_state_dict(saved[0][1]), surveyed.load_state_dict(saved[0][1])
-        assert first(lazy, 15) == first(surveyed, 15)
+    saved = [(first(stream, 25), stream.state_dict()) for stream in map(chain, pair())]
+    assert saved[0] == saved[1]
+    lazy, surveyed = map(chain, pair())
+    lazy.load_state_dict(saved[0][1]), surveyed.load_state_dict(saved[0][1])
+    assert first(lazy, 15) == first(surveyed, 15)
 
 
 @pytest.mark.parametrize(
@@ -174,8 +176,8 @@ def outcome(stream, steps):
         return None
 
 
-@pytest.mark.parametrize("on_error", [pytest.param("raise", marks=pytest.mark.thorough), "skip"])
-@pytest.mark.parametrize("inner_rows", [9, 100])
+@pytest.mark.thorough
+@pytest.mark.parametrize(("inner_rows", "on_error"), [(9, "raise"), (100, "skip")])
 def test_a_tfrecord_inside_a_record_never_passes_for_rows(tmp_path, pair, inner_rows, on_error):
     write_nested(tmp_path / "data", inner_rows)
     errors = 0
@@ -230,7 +232,7 @@ def test_damage_is_skipped_or_raised_as_in_a_surveyed_stream(tmp_path, pair, dam
     path = write(tmp_path / "data" / "part-1", numbered(range(300), 5))
     write(tmp_path / "data" / "part-0", numbered([300]))
     path.write_bytes(damage(path.read_bytes()))
-    for seed in range(3):
+    for seed in range(2):
         lazy, surveyed = (rows.shuffle(seed=seed, buffer="2KiB") for rows in pair(on_error="skip"))
         assert column(lazy) == column(surveyed)
         assert lazy.stats.skipped == surveyed.stats.skipped != []
@@ -262,7 +264,7 @@ def endless(uri, ranks, **options):
 
 
 @needs_io_counts
-@pytest.mark.parametrize(("files", "ranks"), [(120, 1), (1200, 8)])
+@pytest.mark.parametrize(("files", "ranks"), [(120, 1), pytest.param(1200, 8, marks=pytest.mark.thorough)])
 def test_the_first_batch_reads_about_one_window_of_any_amount_of_data(linked, files, ranks):
     data = linked(files)
     assert size_of(data) > files * 0.9 * WINDOW

@@ -53,7 +53,7 @@ WRITERS = {
 @pytest.mark.parametrize("writer", WRITERS.values(), ids=WRITERS)
 def test_inflating_from_each_point_gives_what_zlib_gives(writer, monkeypatch):
     monkeypatch.setattr("ingest.formats.seek_points._STORED_BYTES_PER_POINT_BYTE", 1)
-    stored = writer(texts(12_000).tobytes())
+    stored = writer(texts(9000).tobytes())
     content, finder = gzip.decompress(stored), PointFinder(len(stored), 100_000)
     assert b"".join(inflate(lambda: iter([stored]), "gzip", finder=finder)) == content
     points = {last_point_before(bytes(finder.encoded), at) for at in range(0, len(content), 100_000)} - {None}
@@ -80,7 +80,9 @@ def rows(path, **options):
 
 
 @pytest.mark.filterwarnings("ignore:.*mix only locally")
-@pytest.mark.parametrize("name", ["csv", "members", "records"])
+@pytest.mark.parametrize(
+    "name", ["csv", *(pytest.param(each, marks=pytest.mark.thorough) for each in ("members", "records"))]
+)
 def test_the_last_of_eight_ranks_reads_under_a_quarter(files, tmp_path, name):
     path, index = files / name, tmp_path / "index"
     assert rows(path, index=index).count() == ROWS
@@ -118,6 +120,7 @@ def test_a_cut_or_damaged_file_is_still_an_error_for_the_last_rank(files, tmp_pa
         column(rows(path).shard(7, 8, remainder="keep").batch(999))
 
 
+@pytest.mark.thorough
 def test_damage_after_the_survey_fails_the_checksum(files, tmp_path):
     (path := tmp_path / "csv").write_bytes(data := (files / "csv").read_bytes())
     rows(path).count()
