@@ -65,7 +65,7 @@ def test_a_view_of_a_larger_batch_is_what_its_rows_alone_would_give(size):
 
 
 def test_small_batches_are_views_that_do_not_overlap(source):
-    first, second, *_ = source().shuffle().batch(4).numpy()
+    first, second, *_ = source().select("id").shuffle().batch(4).numpy()
     assert first["id"].base is second["id"].base is not None
     before = second["id"].tolist()
     first["id"][:] = -1
