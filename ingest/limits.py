@@ -17,7 +17,7 @@ class Limits:
         nesting: How deep protobuf messages may nest under `Proto`.
         image_pixels: The greatest width times height of one image.
         decompressed_bytes: The most that decompressing holds at once: a record of a compressed file, a zlib `Raw`
-            value, or the history that a zstd file asks for.
+            value, or the history that a zstd or xz file asks for.
 
     Example:
         >>> rows = ingest.stream("data/", limits=ingest.Limits(image_pixels=10**9))

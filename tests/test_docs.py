@@ -131,10 +131,11 @@ def test_pages_that_the_source_names_exist():
 
 
 def test_files_that_the_manual_names_exist():
-    pattern = r"`((?:tests|benchmarks|examples|deploy|configs|fuzz|\.ci)/[\w./-]*)`"
+    """A module may be named from the package's folder, as `plan/order.py` is."""
+    pattern = r"`((?:tests|benchmarks|examples|deploy|configs|fuzz|\.ci)/[\w./-]*|\w+/[\w/]+\.py)`"
     named = {path for page in PAGES for path in re.findall(pattern, prose_of(page))}
     assert named
-    assert sorted(path for path in named if not (ROOT / path).exists()) == []
+    assert sorted(path for path in named if not (ROOT / path).exists() and not (ROOT / "ingest" / path).exists()) == []
 
 
 def pages_by_name():

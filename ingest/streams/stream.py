@@ -118,8 +118,8 @@ class Stream(Outputs):
             remainder: What becomes of the rows that do not divide evenly. "drop" leaves them out, so that all ranks
                 take equal steps. "keep" delivers them, so one rank may take a step more than another. "pad" delivers
                 them in equal steps: a short share ends with a copy of a row, which a bool column `is_padding` marks.
-            strided: Whether ranks take turns row by row. Each rank then reads all of the data, but the global batches
-                are the same for any number of ranks. By default each reads only its own stretch of the epoch.
+            strided: Whether ranks take turns row by row. Each rank may then read all of the data, but the global
+                batches are the same for any number of ranks. By default each reads only its own stretch of the epoch.
 
         Example:
             >>> rows = ingest.from_tensor_slices(range(7))
