@@ -280,6 +280,14 @@ def test_output_says_which_features_made_it_so_that_they_are_not_applied_twice()
     assert read.to_pydict() == ingest.stream(STORED / "documents.parquet", APPLIED).to_table().to_pydict()
 
 
+def test_applied_features_of_a_newer_version_are_refused_only_with_a_schema(tmp_path):
+    table = pq.read_table(STORED / "applied-features.parquet")
+    pq.write_table(table.replace_schema_metadata({"ingest.applied": "2 more"}), tmp_path / "newer.parquet")
+    assert ingest.stream(tmp_path).to_table().num_rows == table.num_rows
+    with pytest.raises(ingest.SchemaError, match="upgrade"):
+        ingest.stream(tmp_path, APPLIED).to_table()
+
+
 def test_a_job_file_of_version_2(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SAMPLES", str(STORED))

@@ -53,7 +53,6 @@ class ParquetSource(FileSource):
             self.check_footers()
         schemas = list(self.catalog.schemas.values())
         self._types = {field.name: field.type for schema in reversed(schemas) for field in schema}
-        self._applied = applied_features(schemas)
         in_all = set(self._types).intersection(*(schema.names for schema in schemas))
         self.path_columns = PathColumns.of(files, partitions, origin, lambda: in_all)
         for name in sorted(self._types.keys() & self.path_columns.features.keys()):
@@ -87,11 +86,12 @@ class ParquetSource(FileSource):
 
     def resolved(self, schema: Schema) -> Schema:
         features = dict(schema)
+        applied = set() if self.is_inferred else applied_features(self.catalog.schemas.values())
         for field in self.path_columns.removed_from(schema).to_arrow():
             if self.is_inferred:
                 features[field.name] = Nested(field.type)  # The files' own columns are passed on as they are.
             else:
-                features[field.name] = left_to_apply(field.name, schema[field.name], self._types, self._applied)
+                features[field.name] = left_to_apply(field.name, schema[field.name], self._types, applied)
         return with_features(schema, features)
 
     def loader(self, engine: EngineFactory, names: Names, tested: Names = None) -> ParquetLoader:
