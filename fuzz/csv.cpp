@@ -63,7 +63,7 @@ void check_splitting(const std::vector<Bytes>& rows, const Dialect& dialect) {
         std::vector<Cell> usual(row.size() + 1 + kSpareCells), bytewise(usual.size());
         std::vector<uint8_t> scratch(2 * row.size() + kPadding);
         uint8_t* free = scratch.data();
-        const size_t count = split(row, dialect, usual.data(), row.size() + 1, free);
+        const size_t count = splitter_for(dialect)(row, dialect, usual.data(), row.size() + 1, free);
         require(count == split_bytewise(row, dialect, bytewise.data(), row.size() + 1, free));
         for (size_t n = 0; n < count; ++n) require(usual[n].bytes().view() == bytewise[n].bytes().view());
     }

@@ -63,7 +63,7 @@ nb::list split_row(const nb::bytes& row, const Dialect& dialect, size_t most) {
     std::vector<Cell> cells(most + kSpareCells);
     std::vector<uint8_t> scratch(padded.size());
     uint8_t* free = scratch.data();
-    cells.resize(std::min(split({begin, begin + row.size()}, dialect, cells.data(), most, free), most));
+    cells.resize(std::min(splitter_for(dialect)({begin, begin + row.size()}, dialect, cells.data(), most, free), most));
     nb::list texts;
     for (const Cell& cell : cells) texts.append(to_bytes(cell.bytes().view()));
     return texts;

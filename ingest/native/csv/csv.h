@@ -83,10 +83,13 @@ inline constexpr uint8_t kNull[kPadding] = {};
 
 // Splits a padded row into `cells`, and gives their number, or any number above `most` if there are more.
 // `cells` has room for `most` + kSpareCells. Unescaped text goes to `scratch`, which has room for the row and padding.
-size_t split(Bytes row, const Dialect& dialect, Cell* cells, size_t most, uint8_t*& scratch);
+using Split = size_t(Bytes row, const Dialect& dialect, Cell* cells, size_t most, uint8_t*& scratch);
 
-// The same for what `split` leaves to it: long delimiters, and escapes that are not plain.
-size_t split_bytewise(Bytes row, const Dialect& dialect, Cell* cells, size_t most, uint8_t*& scratch);
+// The fastest one for the dialect. It is chosen once, since short rows would feel a choice made for each.
+Split* splitter_for(const Dialect& dialect);
+
+// The one for long delimiters, and for escapes that are not plain.
+Split split_bytewise;
 
 // How the rows of one file map to the slots that are read.
 struct Layout {

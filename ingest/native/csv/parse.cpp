@@ -98,7 +98,6 @@ private:
         const Family family = spec.type.family;
         const size_t width = spec.type.width;
         if (family == Family::binary && notation_.is_from_postgres) return read_bytea(spec, slot, column);
-        if (family == Family::text && notation_.refuses_null_mark) refuse_null_marks(spec, slot);
         if (family >= Family::text) return read_text(spec, slot, column);
         if (!has_numeric_null_) {
             if (family == Family::real && notation_.decimal && !spec.type.digits)
@@ -176,6 +175,9 @@ private:
             }
             ends[index] = size;
         });
+        const size_t before = column.values.size();
+        if (notation_.refuses_null_mark && is_checked && std::memchr(values + before, '\\', size - before))
+            refuse_null_marks(spec, slot);
         column.values.resize(size);
     }
 

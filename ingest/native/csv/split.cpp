@@ -32,15 +32,9 @@ namespace {
     return at;
 }
 
-}  // namespace
-
-size_t split(Bytes row, const Dialect& dialect, Cell* cells, size_t most, uint8_t*& scratch) {
-    bool is_plain = !dialect.trim && dialect.escape == kNone;
-    if (__builtin_expect(dialect.escapes != Escapes::plain || dialect.has_long_delimiter(), false)) {
-        if (dialect.has_long_delimiter() || row.view().find(dialect.escape) != std::string_view::npos)
-            return split_bytewise(row, dialect, cells, most, scratch);
-        is_plain = !dialect.trim;
-    }
+// The delimiter is one byte. Unless the dialect's escapes are plain, the row holds none.
+size_t split_quickly(Bytes row, const Dialect& dialect, Cell* cells, size_t most, uint8_t*& scratch) {
+    const bool is_plain = !dialect.trim && (dialect.escape == kNone || dialect.escapes != Escapes::plain);
     const int quote = dialect.quote;
     const uint8_t *at = row.begin, *base = at;
     Cell* out = cells;
@@ -76,6 +70,19 @@ size_t split(Bytes row, const Dialect& dialect, Cell* cells, size_t most, uint8_
         base = at = end + 1;
     }
     return out - cells;
+}
+
+// Most rows of a dump hold no escape.
+size_t split_dump(Bytes row, const Dialect& dialect, Cell* cells, size_t most, uint8_t*& scratch) {
+    const bool has_escapes = row.view().find(dialect.escape) != std::string_view::npos;
+    return (has_escapes ? split_bytewise : split_quickly)(row, dialect, cells, most, scratch);
+}
+
+}  // namespace
+
+Split* splitter_for(const Dialect& dialect) {
+    if (dialect.has_long_delimiter()) return split_bytewise;
+    return dialect.escapes == Escapes::plain ? split_quickly : split_dump;
 }
 
 }  // namespace ingest::csv

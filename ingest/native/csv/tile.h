@@ -14,7 +14,8 @@ inline constexpr Cell kAbsent{kNothing, 0, false};
 // The cells of some rows, slot by slot.
 class Tile {
 public:
-    explicit Tile(const Table& table) : table_(table), slots(table.layouts.at(0).sources.size()) {
+    explicit Tile(const Table& table)
+        : table_(table), split_(splitter_for(table.dialect)), slots(table.layouts.at(0).sources.size()) {
         size_t widest = 0;
         for (const Layout& layout : table.layouts) {
             bool is_direct = layout.width == slots;
@@ -65,7 +66,7 @@ private:
         const Layout& layout = table_.layouts.at(layout_of(row));
         Cell* const found = is_direct_[layout_of(row)] ? out : unordered_.data();
         const size_t most = layout.width + layout.spare;
-        const size_t count = split(table_.rows[row], table_.dialect, found, most, scratch);
+        const size_t count = split_(table_.rows[row], table_.dialect, found, most, scratch);
         if (count < layout.width || count > most) return false;
         for (size_t cell = layout.width; cell < count; ++cell)
             if (!trimmed(found[cell].bytes()).empty()) return false;
@@ -75,6 +76,7 @@ private:
     }
 
     const Table& table_;
+    Split* const split_;
     std::vector<uint8_t> is_direct_;
     std::vector<Cell> cells_, unordered_;
     Buffer scratch_;
