@@ -6,10 +6,21 @@ the explanations. It has no setting for either.
 
 from typing import Any
 
+from typer import TyperException
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 
 class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except TyperException as error:
+            # A lone path is taken for the last argument, so Typer would say that the first one is missing.
+            if isinstance(getattr(error, "param", None), TyperArgument):
+                names = [each.metavar for each in self.params if isinstance(each, TyperArgument)]
+                error.param_hint = " or ".join(map(repr, names))  # type: ignore[attr-defined]
+            raise
+
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return [*(_spelling(each) for each in self.params if isinstance(each, TyperArgument)), "[OPTIONS]"]
 

@@ -61,6 +61,11 @@ def names(name: str, value: Any) -> list[str]:
     return texts(name, value)
 
 
+def repeated_names(name: str, values: list[str]) -> list[str]:
+    """`--flag a --flag b` means the same as `--flag a,b`."""
+    return [each for value in values for each in names(name, value)]
+
+
 def null_values(name: str, value: Any) -> list[str]:
     if isinstance(value, str):
         return names(name, value)

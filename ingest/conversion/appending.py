@@ -23,7 +23,6 @@ from ingest.errors import DataError, IngestWarning, NotFoundError, SchemaError, 
 from ingest.formats.parquet.arrow_types import holds
 from ingest.formats.rows import Rows
 from ingest.progress import Progress, counted
-from ingest.schema.schema import Schema
 from ingest.sources.parquet.source import ParquetSource
 from ingest.sources.scan import stored_bytes, sweep_files
 
@@ -32,9 +31,25 @@ DECLARE_IT = (
     + advice.feature_option(nullable=True)
     + " in a "
     + advice.argument("schema")
-    + ", and convert all files again with "
-    + advice.argument(overwrite=True)
+    + ", and "
 )
+
+
+def only_copy(input: Input, earlier: Manifest | None) -> str:
+    """What overwriting `earlier` would lose, in words, or "" if this source has all of its files."""
+    listed = {file.url for file in input.source.files}
+    known = earlier.with_current_names(input.source.files).files if earlier else []
+    if not (absent := [url for url, _, _ in known if url not in listed]):
+        return ""
+    rows = f"the rows of {counted(len(absent), 'file')} that this source lacks, such as {printable(absent[0])}"
+    return advice.argument(overwrite=True) + f" would remove {rows}"
+
+
+def way_to_start_over(input: Input, earlier: Manifest) -> str:
+    """A migration deletes its old files, and the advice to overwrite would then destroy the only copy of their rows."""
+    if loss := only_copy(input, earlier):
+        return "convert the new files into another folder, since " + loss
+    return "convert all files again with " + advice.argument(overwrite=True)
 
 
 def is_blocked_by_a_file(input: Input, earlier: Manifest, steps: Steps) -> bool:
@@ -78,24 +93,26 @@ def check_sources_of_lost_parts(
 
 
 def check_fit(
-    engine: EngineFactory, input: Input, recipe: Recipe, schema: Schema, new: Sequence[storage.File], dest: str
+    engine: EngineFactory, input: Input, recipe: Recipe, earlier: Manifest, new: Sequence[storage.File], dest: str
 ) -> None:
-    """New files that contradict the inferred `schema` are refused while the output is still whole."""
+    """New files that contradict the inferred schema are refused while the output is still whole."""
+    schema, way_out = earlier.read_schema, way_to_start_over(input, earlier)
     if isinstance(source := input.source, ParquetSource):
         if unknown := input.parquet_columns_left_out(recipe.decoder.schema):
-            raise _unknown_column(min(unknown), None, dest)
-        return _check_footers_fit(source, source.path_columns.removed_from(schema).to_arrow(), dest)
+            raise _unknown_column(min(unknown), None, dest, way_out)
+        return _check_footers_fit(source, source.path_columns.removed_from(schema).to_arrow(), dest, way_out)
     with Progress("Checking the new files", sum(file.size for file in new)) as progress:
         for scanned in sweep_files(engine(), recipe.reader, new, functools.partial(_first_misfit, recipe.decoder)):
             progress.advance(stored_bytes(recipe.reader, scanned.tallies))
             if scanned.value is not None:
                 misfit, unknown = scanned.value[0].with_lines_before(scanned.line_shift), scanned.value[1]
                 if unknown:
-                    raise _unknown_column(min(unknown), misfit.file, dest)
-                raise replace(misfit, reason=_does_not_fit(misfit.reason.partition("; ")[0], dest)).as_error()
+                    raise _unknown_column(min(unknown), misfit.file, dest, way_out)
+                reason = _does_not_fit(misfit.reason.partition("; ")[0], dest, way_out)
+                raise replace(misfit, reason=reason).as_error()
 
 
-def _check_footers_fit(source: ParquetSource, earlier: pa.Schema, dest: str) -> None:
+def _check_footers_fit(source: ParquetSource, earlier: pa.Schema, dest: str, way_out: str) -> None:
     """A cast to the earlier types could round a float or drop a struct's new field, and `verify` would do the same."""
     for number, schema in source.catalog.schemas.items():
         for field in earlier:
@@ -104,24 +121,24 @@ def _check_footers_fit(source: ParquetSource, earlier: pa.Schema, dest: str) -> 
             if not holds(field, own):
                 found = f"it is {own.type}, not {field.type}"
                 reason = "it may be null here" if holds(field.with_nullable(True), own) else found
-                raise SchemaError(_does_not_fit(reason, dest), file=source.files[number].url, feature=field.name)
+                raise SchemaError(
+                    _does_not_fit(reason, dest, way_out), file=source.files[number].url, feature=field.name
+                )
 
 
-def _unknown_column(name: str, file: str | None, dest: str) -> SchemaError:
-    return SchemaError(f"the parts in {dest} do not have this column. " + DECLARE_IT, file=file, feature=name)
+def _unknown_column(name: str, file: str | None, dest: str, way_out: str) -> SchemaError:
+    return SchemaError(f"the parts in {dest} do not have this column. " + DECLARE_IT + way_out, file=file, feature=name)
 
 
-def _does_not_fit(why: str, dest: str) -> str:
-    reason = f"it does not fit the schema that was inferred for {dest}: {why}. Convert all files again with "
-    return reason + advice.argument(overwrite=True)
+def _does_not_fit(why: str, dest: str, way_out: str) -> str:
+    return f"it does not fit the schema that was inferred for {dest}: {why}. To take it in, " + way_out
 
 
-def check_unchanged(earlier: Manifest, files: Sequence[storage.File | None]) -> None:
+def check_unchanged(input: Input, earlier: Manifest, files: Sequence[storage.File | None]) -> None:
     for (url, *before), file in zip(earlier.files, files, strict=True):
         if file is not None and [file.size, file.version] != before:
             reason = f"{printable(url)} has changed since it was converted, and " + advice.argument(append=True)
-            reason += " only adds files. Restore it, or convert all files again with "
-            raise UsageError(reason + advice.argument(overwrite=True))
+            raise UsageError(reason + " only adds files. Restore it, or " + way_to_start_over(input, earlier))
 
 
 def _first_misfit(

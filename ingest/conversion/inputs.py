@@ -23,6 +23,7 @@ from ingest.schema.stored import stored_schema
 from ingest.sources.error_policy import ErrorPolicy
 from ingest.sources.files import FileSource
 from ingest.sources.parquet.source import ParquetSource
+from ingest.sources.path_columns import partitions_of
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,12 @@ class Input:
             return set()
         read = {*schema, *(feature.key or name for name, feature in stored_schema(schema).items())}
         return {name for each in self.source.catalog.schemas.values() for name in each.names} - read
+
+    def folder_keys_left_out(self, schema: Schema) -> set[str]:
+        """The values of `key=value` folders are in no file, and so are lost with the source unless they were read."""
+        if self.transforms.names is not None:
+            return set()
+        return {key for file in self.source.files for key in partitions_of(file)} - set(schema)
 
     def _output_schema(self, manifest: Manifest, schema: Schema) -> pa.Schema | None:
         if manifest.output_schema is not None:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import pyarrow as pa
@@ -60,6 +60,21 @@ class OutputOptions:
         sizes = _size("part_size", part_size), _size("row_group_size", row_group_size)
         return cls(to, tuple(keys), compression, *sizes, compat, true_or_false("round_floats", round_floats))
 
+    def difference_from(self, other: Self) -> str:
+        """The options in which these differ from `other`, as the user would write them."""
+        words: list[str] = []
+        for name, value in asdict(self).items():
+            if value == getattr(other, name):
+                continue
+            if name == "compression" and value is None:
+                value = "none"
+            if not value:
+                words += [", ", "no ", advice.argument(name)]
+            else:
+                written = list(value) if name == "partition_by" else _with_unit(value) if "size" in name else value
+                words += [", ", advice.argument(**{name: written})]
+        return advice.Message(*words[1:])
+
     @property
     def suffix(self) -> str:
         return ".parquet" if self.to == "parquet" else tfrecord.suffix_for(self.compression)
@@ -79,6 +94,12 @@ class OutputOptions:
         return functools.partial(
             tfrecord.tfrecord_file, compression=self.compression, is_raw=is_raw, round_floats=self.round_floats
         )
+
+
+def _with_unit(size: int) -> str:
+    """Exactly this size, since a rounded one would name another job."""
+    units = {"GiB": 2**30, "GB": 10**9, "MiB": 2**20, "MB": 10**6, "KiB": 2**10, "kB": 10**3, "B": 1}
+    return next(f"{size // each}{unit}" for unit, each in units.items() if size % each == 0)
 
 
 def _size(name: str, value: str | None) -> int | None:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from ingest import advice, storage
 from ingest.conversion import appending, sampling
@@ -130,9 +130,8 @@ class Planner:
         input, source = self.input, self.input.source
         if reason := input.format_difference(earlier):
             return reason
-        for name, before in asdict(earlier.options).items():
-            if before != getattr(self.options, name):
-                return "it had another " + advice.argument(name) + f" ({before or 'none'})"
+        if earlier.options != self.options:
+            return "to go on with it, pass what it had, which is " + earlier.options.difference_from(self.options)
         if reason := input.transforms.difference_from(earlier.transforms):
             return reason
         if source.is_inferred and (earlier.schema_is_inferred or self.append):
@@ -140,7 +139,8 @@ class Planner:
         if earlier.has_schema(schema := input.schema(self.engine)):
             return ""
         if self.append and (added := schema.keys() - earlier.read_schema.keys()):
-            return f"it has another schema, without {some_names(sorted(added), 3)}. " + appending.DECLARE_IT
+            reason = f"it has another schema, without {some_names(sorted(added), 3)}. " + appending.DECLARE_IT
+            return reason + appending.way_to_start_over(input, earlier)
         return "it has another schema"
 
     def _other_policy(self, earlier: Manifest, steps: Steps) -> str:
@@ -158,8 +158,12 @@ class Planner:
                 f"{output.url} holds {some_names(output.own_files, 3)} but no {MANIFEST}, so no conversion may replace "
                 "them. Remove them, or choose another folder"
             )
+        loss = appending.only_copy(self.input, output.manifest) if output.own_files else ""
+        if loss and self.overwrite and self.is_dry_run:
+            warnings.warn(loss, IngestWarning, stacklevel=5)
         if output.own_files and not self.overwrite:
-            way_out = "" if reason.endswith(appending.DECLARE_IT) else ". " + _WAY_OUT
+            way_out = ". Choose another folder; " + loss if loss else ". " + _WAY_OUT
+            way_out = "" if appending.DECLARE_IT in reason else way_out
             raise UsageError(f"{output.url} holds the output of another conversion: " + reason + way_out)
         if output.other_files and not self.overwrite:
             raise UsageError(f"{output.url} is not empty: it holds {some_names(output.other_files, 3)}. " + _WAY_OUT)
@@ -190,7 +194,7 @@ class Planner:
             steps = {key: receipt for key, receipt in steps.items() if receipt.group < count}
         listed = {file.url: file for file in self.input.source.files}
         old = [listed.get(url) for url, _, _ in earlier.files]
-        appending.check_unchanged(earlier, old)
+        appending.check_unchanged(self.input, earlier, old)
         appending.check_sources_of_lost_parts(earlier, steps, old, self.output.url)
         known = {each[0] for each in earlier.files}
         if not (new := [file for file in self.input.source.files if file.url not in known]):
@@ -198,7 +202,7 @@ class Planner:
         appending.check_not_moved(new, [each for each, file in zip(earlier.files, old, strict=True) if file is None])
         if earlier.schema_is_inferred and not self.is_dry_run:
             recipe = self.input.recipe(earlier, self.policy)
-            appending.check_fit(self.engine, self.input, recipe, earlier.read_schema, new, self.output.url)
+            appending.check_fit(self.engine, self.input, recipe, earlier, new, self.output.url)
             warn_of_lost_digits(self.engine(), self.input.source, earlier.read_schema)
         manifest = earlier.extended([[f.url, f.size, f.version] for f in new], self._groups(earlier, new)[0])
         return Plan(manifest, steps, old + new, False, len(new))

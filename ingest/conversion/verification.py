@@ -131,7 +131,8 @@ def verify(
     """
     output = OutputFolder(storage.Folder.at(dest, storage_options))
     if not output.has_manifest:
-        raise UsageError(f"{output.url} has no {MANIFEST}, so it is not the output of a conversion")
+        reason = f"{output.url} has no {MANIFEST}, so it is not the output of a conversion"
+        raise UsageError(f"{reason}. Name the output first, and then the source to compare it against")
     if (manifest := output.manifest) is None:
         raise DataError("it is damaged, so nothing can be compared", file=f"{output.folder.url}/{MANIFEST}")
     reading = {"format": format, "index": index, "split": split, "limits": limits, "partitions": partitions}
@@ -176,6 +177,8 @@ class _Verifier:
             self._faults += compared.faults
             wrong |= compared.wrong_parts if self._is_unchanged(number) else set()
         names = part_names(receipt for number in groups for receipt in self._ledger.steps[number])
+        total.left_out |= self._input.parquet_columns_left_out(self._manifest.read_schema)
+        total.left_out |= self._input.folder_keys_left_out(self._manifest.read_schema)
         is_noted = self._note(self._output.wrong_parts() - names | wrong)
         return Verdict(
             dest=self._output.folder.url,
@@ -185,7 +188,7 @@ class _Verifier:
             rows_skipped=total.skipped,
             faults=tuple(self._faults),
             files_not_compared=self._manifest.absent_from(self._files),
-            left_out=tuple(sorted(total.left_out | self._input.parquet_columns_left_out(self._manifest.read_schema))),
+            left_out=tuple(sorted(total.left_out)),
             can_be_mended=bool(wrong and is_noted) or lost,
         )
 

@@ -159,8 +159,20 @@ class Packing:
             raise SchemaError("pack has no length for it; give one, or use select", feature=names[lengths.index(None)])
         return np.array(lengths, np.int64)
 
+    def _check_fills_of_mask(self, name: str) -> None:
+        """A tokenizer's `attention_mask` holds integers, so the id of a token would fit in it, and go unnoticed."""
+        for what, value in ("separator", self.separator), ("padding", self.padding):
+            if not isinstance(value, Mapping) and value not in (None, 0, 1):
+                raise SchemaError(
+                    f"the {what} {value!r} would be put into this mask too; a dict gives each column a {what} of its "
+                    "own. Or leave the mask out with select, since segment_ids is 0 in padding",
+                    feature=name,
+                )
+
     def _separators(self, names: list[str]) -> list[Any]:
         separators = _own(self.separator, names, "separator")
+        if masks := [name for name in names if name.endswith("mask")]:
+            self._check_fills_of_mask(masks[0])
         if self.has_separator and not isinstance(self.length, dict) and None in separators:
             reason = "it needs a separator too, since all columns of a row have one length"
             raise SchemaError(reason, feature=names[separators.index(None)])

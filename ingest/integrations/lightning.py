@@ -36,6 +36,9 @@ class StreamCheckpoint(_lightning.Callback):
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         self._stopped_in_mid_epoch = False
         self._take_charge(trainer)
+        if not all(stream._ranks.bound().traits.batched for _, stream in _streams(trainer)):
+            message = "This stream has no batch(n), so each step gets a chunk of any number of rows, often thousands."
+            warnings.warn(f"{message} End the chain with batch(n).torch().", IngestWarning, stacklevel=1)
         if self._passes and trainer.fit_loop.is_resuming:
             _resume(trainer)
 

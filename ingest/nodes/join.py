@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ingest.elements.promotion import type_name
 from ingest.errors import SchemaError, UsageError
 from ingest.nodes.node import Node, NumberedStep, Traits
 from ingest.runtime.run import Run
@@ -65,5 +66,7 @@ class Join(Node):
                 )
             for name, kind, other_kind in zip(one.names, one.types, other.types, strict=True):
                 if kind != other_kind:
-                    reason = f"{method} needs equal schemas, but it is {kind} in one stream and {other_kind} in another"
+                    first, second = type_name(kind), type_name(other_kind)
+                    first, second = (kind, other_kind) if first == second else (first, second)
+                    reason = f"{method} needs equal schemas, but it is {first} in one stream and {second} in another"
                     raise SchemaError(f"{reason}; give all the same schema", feature=name)

@@ -102,7 +102,9 @@ def _construct(kind: Any, name: Any, arguments: dict[str, Any]) -> Any:
     try:
         inspect.signature(kind).bind(**arguments)
     except TypeError as error:
-        raise SchemaError(f"{error}; {name} takes {', '.join(inspect.signature(kind).parameters)}") from None
+        reason = f"{error}; {name} takes {', '.join(inspect.signature(kind).parameters)}"
+        other_types = ". Other features have a type, as a list does in {type: ragged, dtype: int64}"
+        raise SchemaError(reason + other_types * (kind is Fixed)) from None
     return kind(**arguments)
 
 

@@ -22,8 +22,9 @@ from ingest.sources.source import Load
 from ingest.sources.survey import Survey
 
 NEEDS_ALL_COUNTS = lazy_refused(
-    "cannot serve this stream, which must know how many rows there are before it reads them. It serves a shuffle on a "
-    "lone rank, and shard(strided=True) of an endless one, with no take or skip before the shuffle and no counted pack"
+    "cannot serve this stream, which must know how many rows there are before it reads them. On one rank it serves "
+    "shuffle(), and on several shuffle().repeat().shard(strided=True). Any take or skip must come after the shuffle, "
+    "and a pack after the shard"
 )
 
 _FILES_SNIFFED = 64

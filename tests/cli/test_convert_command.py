@@ -68,3 +68,24 @@ def test_version_1_has_no_variables(cli, folder, monkeypatch, version):
     monkeypatch.setenv("OUT", "other")
     (folder / "job.yaml").write_text(version + "source: data\ndestination: ${OUT}\n")
     assert cli("run", "job.yaml", "--json").json()["dest"] == str(folder / "${OUT}")
+
+
+def test_forgotten_flags_are_named_so_that_they_can_be_pasted(cli):
+    flags = "--partition-by country,id --compression none --part-size 1500kB"
+    words = "convert", "data/*/events-0", "out", "--append"
+    done = cli(*words, "--partition-by=country", "--partition-by=id", *flags.split()[2:], "--json").json()
+    assert done["parts"][0].startswith("country=de/id=")
+    assert f"which is {flags.replace(' --', ', --')}, no --compat. " in cli(*words, "--compat=spark").err
+    assert cli(*words, *flags.split(), "--json").json()["new_files"] == 0
+
+
+def test_likely_slips_are_named(cli):
+    assert "'SRC' or 'DEST'" in cli("convert", "data").err
+    assert "--format, it says what to read" in cli("convert", "data", "out", "--format=parquet").err
+
+
+def test_verify_names_the_values_that_only_the_source_s_folders_hold(cli, folder):
+    (folder / "data/2024-01-01").rename(folder / "data/day=1")
+    for flag, left_out in ("--no-partitions", ["day"]), ("--partitions", []):
+        cli("convert", "data", "out", flag, "--overwrite")
+        assert cli("verify", "out", "--against", "data", "--json").json()["left_out"] == left_out

@@ -239,3 +239,18 @@ def test_a_new_csv_file_with_more_digits_than_the_inferred_floats_hold_gives_a_w
     (source / "later.csv").write_text("id,amount\n2,12345678901234567890.25\n")
     with pytest.warns(ingest.IngestWarning, match="'amount' will be stored as float64"):
         ingest.convert(source, dest, append=True)
+
+
+def test_no_message_advises_overwriting_the_only_copy_of_deleted_files(source, dest):
+    write_day(source, 1)
+    ingest.convert(source, dest, append=True)
+    write_day(source, 2, device=ints(1))
+    with pytest.raises(ingest.SchemaError, match="convert all files again with overwrite=True"):
+        ingest.convert(source, dest, append=True)
+    shutil.rmtree(source / "2024-01-01")
+    loss = "overwrite=True would remove the rows of 2 files that this source lacks"
+    for arguments in {"append": True}, {"append": True, "schema": {"device": "int64"}}, {}:
+        with pytest.raises(ingest.IngestError, match=f"another folder.* {loss}"):
+            ingest.convert(source, dest, **arguments)
+    with pytest.warns(ingest.IngestWarning, match=loss):
+        ingest.convert(source, dest, overwrite=True, dry_run=True)

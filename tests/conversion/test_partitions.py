@@ -100,7 +100,7 @@ def test_rows_that_wait_on_disk_keep_their_order(tmp_path, dest, monkeypatch):
 def test_overwriting_removes_the_old_folders(tmp_path, dest, replace):
     wanted = write_day(source := tmp_path / "source", 1)
     ingest.convert(source, dest, partition_by="country")
-    with pytest.raises(ingest.UsageError, match="another partition_by"):
+    with pytest.raises(ingest.UsageError, match=r"which is partition_by=\['country'\]"):
         ingest.convert(source, dest)
     if replace == "convert":
         ingest.convert(source, dest, overwrite=True)

@@ -212,3 +212,12 @@ def test_an_empty_array_does_not_make_floats_of_the_tokens(method):
     rows = ingest.from_tensor_slices({"n": [2, 0, 3, 0, 1]}).map(lambda row: {"tokens": np.array([7] * row["n"])})
     (batch,) = rows.pack(6, method=method).batch(2).numpy()
     assert batch["tokens"].dtype == np.int64 and batch["tokens"].tolist() == [[7] * 6]
+
+
+@pytest.mark.parametrize("what", ["separator", "padding"])
+def test_a_token_s_id_is_never_put_into_a_mask(what):
+    tokenized = of(input_ids=[[5, 6]], attention_mask=[[1, 1]])
+    with pytest.raises(ingest.SchemaError, match=f"'attention_mask': the {what} 99"):
+        rows(tokenized.pack(3, **{what: 99}))
+    packed = tokenized.pack(3, **{what: {"input_ids": 99, "attention_mask": 0}}).batch(1).get_single_element()
+    assert (packed["input_ids"].tolist(), packed["attention_mask"].tolist()) == ([[5, 6, 99]], [[1, 1, 0]])

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ingest import storage
+from ingest import advice, storage
 from ingest.errors import CorruptRecordError, DataError, IngestError, SchemaError
 from ingest.formats.parquet.cache import Cache
 from ingest.formats.parquet.file_schema import BYTE_ARRAY, FileSchema, parse_schema
@@ -93,7 +93,9 @@ def _read(file: storage.File) -> Footer:
         raise DataError(_ENCRYPTED, file=file.url)
     if not tail.endswith(MAGIC):
         if not MAGIC.startswith(head := storage.read(file, 0, 64)) and not starts_as_parquet(head):
-            raise DataError("this is not a Parquet file; name only the Parquet files, as in *.parquet", file=file.url)
+            reason = "this is not a Parquet file; name only the Parquet files, as in *.parquet. If you passed "
+            reason += advice.argument("format") + ", it says what to read, and not what to write"
+            raise DataError(reason, file=file.url)
         raise CorruptRecordError("the Parquet file has no footer: it was cut short, or is not finished", file=file.url)
     try:
         size = int.from_bytes(tail[-8:-4], "little") + 8
