@@ -44,7 +44,7 @@ class Verdict:
         rows_skipped: How many bad records of the source the conversion skipped.
         faults: A `DataError` for each fault, with the part or source `file` and, for one column, the `feature`.
         files_not_compared: The job's files that the given source does not have.
-        left_out: The features that the source has and the conversion's schema lacks.
+        left_out: The features and `key=value` folders that the source has and the conversion's schema lacks.
         can_be_mended: Whether running the conversion again will replace the parts that are missing or wrong.
     """
 

@@ -71,11 +71,27 @@ def settled(column: pa.Array, dense: bool = True) -> pa.Array:
         return pa.nulls(len(column))
     if len(parts) == 1 and len(parts[0][0]) == len(column):
         return parts[0][1]
+    parts = _with_empty_floats_retyped(parts)
     kind = common_type(rows.type for _, rows in parts)
     numbers = np.concatenate([numbers for numbers, _ in parts])
     places = np.full(len(column), -1)
     places[numbers] = np.arange(len(numbers))
     return _concatenated([conformed(rows, kind) for _, rows in parts]).take(pa.array(places, mask=places < 0))
+
+
+def _with_empty_floats_retyped(
+    parts: list[tuple[NDArray[np.int64], pa.Array]],
+) -> list[tuple[NDArray[np.int64], pa.Array]]:
+    """`np.array([])` is float64, and must not make floats of the tokens of the other rows."""
+    forms = [Form.of(rows.type) for _, rows in parts]
+    each = [form and Arrays.of(rows, form) for (_, rows), form in zip(parts, forms, strict=True)]
+    if (filled := next((arrays for arrays in each if arrays is not None and len(arrays.values)), None)) is None:
+        return parts
+    retyped = list(parts)
+    for number, (arrays, form) in enumerate(zip(each, forms, strict=True)):
+        if arrays is not None and form and not len(arrays.values) and arrays.values.type == pa.float64():
+            retyped[number] = parts[number][0], Arrays(filled.values[:0], arrays.shapes).column(form.shape)
+    return retyped
 
 
 def empty_arrays_as_nulls(column: pa.Array) -> pa.Array:

@@ -38,7 +38,7 @@ def test_row_group_size_and_compression(noise, dest):
     footer = pq.read_metadata(dest / summary.parts[0])
     assert 190 <= footer.row_group(0).num_rows <= 250
     assert footer.row_group(0).column(0).compression == "SNAPPY"
-    with pytest.raises(ingest.UsageError, match=r"another compression= \(snappy\)"):
+    with pytest.raises(ingest.UsageError, match='which is compression="snappy"'):
         ingest.convert(noise, dest, row_group_size="100kB")
 
 
@@ -152,7 +152,8 @@ def test_a_dry_run_writes_nothing_and_estimates_the_size(noise, dest, tmp_path, 
     before = snapshot(tmp_path)
     plan = ingest.convert([noise, new], dest, append=True, dry_run=True)
     assert (plan.files, plan.parts_kept) == ((str(new),), len(summary.parts))
-    assert ingest.convert(new, dest, overwrite=True, dry_run=True).parts_removed == len(summary.parts)
+    with pytest.warns(ingest.IngestWarning, match="would remove the rows of 1 file"):
+        assert ingest.convert(new, dest, overwrite=True, dry_run=True).parts_removed == len(summary.parts)
     with pytest.raises(ingest.UsageError, match="another conversion"):
         ingest.convert(new, dest, dry_run=True)
     assert snapshot(tmp_path) == before

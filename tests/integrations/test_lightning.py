@@ -119,6 +119,10 @@ def test_an_older_lightning_trains_and_warns(data, tmp_path):
     assert on_ranks(1, "under_lightning.as_version", data, tmp_path, "2.5.1") == [expected(data, 0, 1)]
 
 
+def test_a_stream_without_batches_warns():
+    assert "End the chain with batch(n)" in on_ranks(1, "under_lightning.without_batches")[0]
+
+
 def test_a_loader_that_would_batch_again_is_refused(data, tmp_path):
     with pytest.raises(ingest.UsageError, match=r"batch_size=None"):
         on_ranks(1, "under_lightning.fit", data, tmp_path, handed_as="batching loader")

@@ -122,6 +122,20 @@ def as_version(data, folder, version):
         return fit(data, folder)["log"]
 
 
+def without_batches():
+    class Model(lightning.LightningModule):
+        def training_step(self, batch):
+            pass
+
+        def configure_optimizers(self):
+            pass
+
+    trainer = lightning.Trainer(max_epochs=1, accelerator="cpu", barebones=True)
+    with pytest.warns(ingest.IngestWarning) as caught:
+        trainer.fit(Model(), ingest.from_tensor_slices({"id": [1, 2]}).torch())
+    return " ".join(str(each.message) for each in caught)
+
+
 def with_fabric(data, folder, kind):
     fabric = lightning.Fabric(accelerator="cpu", devices=torch.distributed.get_world_size(), strategy="ddp")
     fabric.launch()

@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 from support.documents import Documents, real_tokens, run_in_stages
 from support.order_reference import best_fit_packs, concatenated_packs
@@ -221,3 +222,9 @@ def test_a_token_s_id_is_never_put_into_a_mask(what):
         rows(tokenized.pack(3, **{what: 99}))
     packed = tokenized.pack(3, **{what: {"input_ids": 99, "attention_mask": 0}}).batch(1).get_single_element()
     assert (packed["input_ids"].tolist(), packed["attention_mask"].tolist()) == ([[5, 6, 99]], [[1, 1, 0]])
+
+
+def test_an_empty_document_does_not_make_floats_of_stored_tokens(tmp_path):
+    documents = [[], [1, 2], [], [2**60 + 1]]
+    ingest.from_tensor_slices([0, 1, 2, 3]).map(lambda n: {"tokens": np.array(documents[n])}).to_parquet(tmp_path / "t")
+    assert pq.read_table(tmp_path / "t")["tokens"].to_pylist() == documents
