@@ -17,7 +17,7 @@ from ingest.decode import sizes, stacks
 from ingest.decode.columns import column_decoder, is_random
 from ingest.decode.values import ColumnDecoder, Seeds
 from ingest.errors import CorruptRecordError
-from ingest.formats.base import Format
+from ingest.formats.base import DOES_HAVE, Format
 from ingest.formats.rows import Rows
 from ingest.schema.arrays import record_batch, shaped_array
 from ingest.schema.decoded import Encoded
@@ -106,7 +106,8 @@ class Decoder:
         for name, feature in self._decoded.items():
             if (feature.key or name) == problem.feature and isinstance(feature, Encoded | Ids):
                 found = problem.reason.partition("; ")[0].replace("large_binary", "bytes")
-                return replace(problem, reason=f"{found}; " + _advice_for(feature))
+                near = "".join(problem.reason.partition(DOES_HAVE)[1:])
+                return replace(problem, reason=f"{found}; " + _advice_for(feature) + near)
         return problem
 
 

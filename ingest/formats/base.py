@@ -1,7 +1,7 @@
 """What every format provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -15,6 +15,7 @@ from ingest.formats.rows import EncodedRows, Head
 from ingest.limits import Limits
 from ingest.schema.schema import Schema
 
+DOES_HAVE = ". The record does have "
 IN_INFERRED_SCHEMA = (
     " in "
     + advice.argument("schema")
@@ -121,6 +122,12 @@ class FramedFormat(Format):
     def known_schema(self) -> Schema | None:
         """The schema, where it does not depend on the data."""
         return None
+
+    def absent_names(
+        self, wanted: Sequence[str], first_rows: Callable[[], EncodedRows]
+    ) -> tuple[set[str], Collection[str]]:
+        """Those of `wanted` that the first rows lack, and the names that they have."""
+        return set(), ()
 
     def doubts_without_schema(self) -> tuple[str, ...]:
         """Warnings about guesses, to give only where the user has no schema that would confirm or refute them."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -44,7 +45,16 @@ def suggest_schema(findings: Findings) -> Schema:
     schema = findings.columns.schema
     if not findings.source.is_inferred or not findings.summary.rows or findings.columns.unparsed_file:
         return schema
-    return Schema({name: _exact(schema[name], findings.summary.profiles[name]) for name in schema})
+    profiles = findings.summary.profiles
+    return Schema({name: _as_mask(name, _exact(schema[name], profiles[name]), profiles[name]) for name in schema})
+
+
+def _as_mask(name: str, feature: Feature, profile: Profile) -> Feature:
+    """Read as a picture, a mask would give its palette's colours, and resizing would blend its classes."""
+    has_indices = all(blob.kind == "png" and blob.detail in ("L", "P") for blob in profile.blobs)
+    if isinstance(feature, Image) and has_indices and re.search("mask|seg|label|annotation", name.lower()):
+        return replace(feature, mode="P")
+    return feature
 
 
 def _exact(feature: Feature, profile: Profile) -> Feature:

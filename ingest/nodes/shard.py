@@ -26,6 +26,8 @@ from ingest.sources.lazy import NEEDS_ALL_COUNTS
 def shard_from(rank: int | None, world_size: int | None, remainder: str, strided: bool) -> Shard:
     if remainder not in ("drop", "keep", "pad"):
         raise UsageError(f'remainder must be "drop", "keep" or "pad", not {remainder!r}')
+    if isinstance(rank, int) and isinstance(world_size, int) and rank > world_size >= 0:
+        raise UsageError(f"the rank comes before world_size, unlike in tf.data; call shard({world_size}, {rank})")
     if rank is not None or world_size is not None:
         return Shard(*_checked(rank, world_size), remainder, bool(strided))
     ranks = ranks_in_environment()

@@ -29,11 +29,15 @@ _SPELLINGS = {
 
 
 def dtype_name(dtype: Any) -> str:
-    """The one name for a type that is given by any name, or as an Arrow, NumPy, TensorFlow or Python type."""
+    """The one name for a type that is given by name, or as an Arrow, NumPy, PyTorch, TensorFlow or Python type."""
     if isinstance(dtype, str) and dtype == TEXT_OR_INTEGER:
         return dtype
     if isinstance(dtype, type | np.dtype):
         dtype = np.dtype(dtype).name
+    elif type(dtype).__module__ == "torch":
+        dtype = str(dtype).removeprefix("torch.")
+    elif isinstance(dtype, list | tuple):
+        raise SchemaError(f'{dtype!r} is not a value type; the type comes before a shape, as in Fixed("int64", (3,))')
     elif not isinstance(dtype, str | pa.DataType) and isinstance(name := getattr(dtype, "name", None), str):
         dtype = "binary" if name == "string" else name  # tf.string holds any bytes.
     with contextlib.suppress(ValueError):

@@ -38,7 +38,7 @@ def warn_of_partitions(files: Sequence[storage.File]) -> None:
     if keys := next(filter(None, (partitions_of(file) for file in files if "=" in file.name)), None):
         message = f"The names of the folders give values for {printable(some_names(keys))}, which are not read. Pass "
         message += advice.argument(partitions=True) + " to make columns of them, or "
-        warnings.warn(message + advice.argument(partitions=False) + " to leave them out", IngestWarning, stacklevel=4)
+        warnings.warn(message + advice.argument(partitions=False) + " to leave them out", IngestWarning, stacklevel=5)
 
 
 @dataclass(frozen=True)

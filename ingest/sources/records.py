@@ -17,12 +17,14 @@ from ingest.decode.decoder import Decoder
 from ingest.engine.protocol import Engine, EngineFactory
 from ingest.errors import IngestWarning, SchemaError
 from ingest.formats.base import FramedFormat
+from ingest.formats.csv.format import CsvFormat
 from ingest.formats.proto.format import Messages
 from ingest.formats.rows import EncodedRows
 from ingest.formats.seek_points import last_point_before
 from ingest.plan.blocks import Blocks
 from ingest.schema.schema import Schema
 from ingest.sources import inference
+from ingest.sources.absent_names import keys_of, warn_if_misspelt
 from ingest.sources.build_survey import Surveyor, write_surveys
 from ingest.sources.files import FileSource
 from ingest.sources.guesses import Guesses
@@ -63,9 +65,15 @@ class RecordSource(FileSource):
             format.check_rows(self._first_rows())
         self.path_columns = PathColumns.of(files, partitions, origin, self._first_names)
         if given is not None:
-            self.known_schema = self.path_columns.adapted(given, lambda own: format.adapt(own, self._first_rows))
+            first_rows = functools.cache(self._first_rows)
+            self.known_schema = self.path_columns.adapted(given, lambda own: format.adapt(own, first_rows))
             # A schema that the format cannot read is refused now.
             Decoder(self.path_columns.around(format), self.known_schema, False)
+            own = self.path_columns.removed_from(self.known_schema)
+            absent, seen = format.absent_names(list(keys_of(own)), first_rows)
+            # A table's first row names all of its columns, but another file's header may name more.
+            is_certain = isinstance(format, CsvFormat) and (len(files) == 1 or format.first_file.layout.names is None)
+            warn_if_misspelt(own, absent, seen, is_certain)
         else:
             known = format.known_schema()
             self.known_schema = None if known is None else self.path_columns.added_to(known)

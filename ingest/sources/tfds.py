@@ -57,10 +57,18 @@ def list_split(
             raise UsageError(
                 advice.argument("split")
                 + f" needs a TensorFlow Datasets folder, and none was given for {printable(chosen[0].url)}; "
-                "files, globs and other folders are read as they are, so leave it out"
+                f"elsewhere, choose the files with a pattern, such as {_pattern_for(split, chosen)!r}"
             )
         files += chosen
     return files, folders if len(folders) == len(uris) else []
+
+
+def _pattern_for(split: str, files: Sequence[storage.File]) -> str:
+    """A pattern for the files or folders whose names start with `split`."""
+    file = next((each for each in files if f"/{split}" in f"/{each.name}"), None)
+    if file is None:
+        return f"{split}-*"
+    return file.url.removesuffix(file.name) + file.name[: f"/{file.name}".index(f"/{split}")] + f"{split}*"
 
 
 def default_schema(folders: Sequence[storage.Folder]) -> Schema | None:
@@ -74,7 +82,7 @@ def default_schema(folders: Sequence[storage.Folder]) -> Schema | None:
         except (SchemaError, ValueError, RecursionError) as error:
             reason = error.reason if isinstance(error, SchemaError) else f"is not valid JSON ({error})"
             message = f"{printable(folder.url)}/{_FEATURES} {reason}; the schema is inferred, and nothing is decoded"
-            warnings.warn(message, IngestWarning, stacklevel=4)
+            warnings.warn(message, IngestWarning, stacklevel=5)
             return None
     if any(each != schemas[0] for each in schemas):
         raise UsageError(

@@ -5,16 +5,19 @@ from __future__ import annotations
 from typing import Literal
 
 from ingest import storage
+from ingest.arguments import explaining
 from ingest.hints import EngineName, OnError, Path
 from ingest.limits import Limits
 from ingest.nodes.source import SourceNode
 from ingest.runtime.workers import Workers
 from ingest.sources.error_policy import ErrorPolicy
 from ingest.sources.open_files import open_files
+from ingest.streams import guards, habits
 from ingest.streams.source_hints import FormatLike, SchemaLike
 from ingest.streams.stream import Stream
 
 
+@explaining(habits.ARGUMENTS)
 def stream(
     uri: storage.Uri,
     schema: SchemaLike | None = None,
@@ -81,4 +84,8 @@ def stream(
         survey=survey,
         allows_damage=policy.skips,
     )
+    if split is None:
+        guards.warn_if_splits_are_joined(uri, source.files)
+    if source.known_schema is not None and schema is not None:
+        guards.warn_if_mask_is_cut_otherwise(source.known_schema)
     return Stream(SourceNode.of(source, chosen, policy))

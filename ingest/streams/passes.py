@@ -11,7 +11,7 @@ from ingest.arguments import whole_number
 from ingest.errors import StateError, UsageError
 from ingest.nodes.fingerprint import fingerprint_of
 from ingest.nodes.node import Node
-from ingest.outputs.deliveries import Output
+from ingest.outputs.deliveries import AsTensors, Output
 from ingest.outputs.to_torch import register_as_dataset
 from ingest.plan import state as states
 from ingest.plan.state import Cursor
@@ -221,6 +221,8 @@ class Passes:
         progress.rank = self._own_rank
         if progress.start is not None and self._position.loaded_as != progress.rank:
             raise StateError("this process had another rank when the state was loaded; load it once the group runs")
+        if isinstance(output, AsTensors):
+            guards.warn_if_not_batched(self._node)
         parts = self._ranks.known(), output, progress, self._recorder, self._iterators
         return PassIterator(*parts, is_implicit=is_implicit, is_loop=is_loop)
 

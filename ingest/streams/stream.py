@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from ingest.arguments import byte_size, whole_number
+from ingest.arguments import byte_size, explaining, whole_number
 from ingest.elements.packs import Packing
 from ingest.elements.padding import Padding
 from ingest.errors import IngestWarning, UsageError, UsageTypeError
@@ -39,6 +39,7 @@ from ingest.plan.positions import ENDLESS
 from ingest.runtime.run import Run
 from ingest.runtime.workers import Workers
 from ingest.sources.memory import MemorySource
+from ingest.streams import habits
 from ingest.streams.outputs import Outputs
 from ingest.transforms.conditions import Condition, is_expression
 from ingest.transforms.functions import Function, callable_argument
@@ -71,8 +72,16 @@ class Stream(Outputs):
         [100, 100, 100, 100, 100]
     """
 
+    if not TYPE_CHECKING:  # A type checker would take every name for an attribute.
+
+        def __getattr__(self, name: str) -> Any:
+            if name in habits.METHODS:
+                raise AttributeError(f"a stream has no {name}; {habits.METHODS[name]}")
+            return object.__getattribute__(self, name)
+
     # Order
 
+    @explaining(habits.ARGUMENTS)
     def shuffle(self, *refused: Never, seed: int = 0, buffer: str = "256MiB") -> Stream:
         """Shuffle the rows of all files, into a new order for each epoch.
 
@@ -96,6 +105,7 @@ class Stream(Outputs):
         seed = whole_number("seed", seed, -(2**63), 2**64 - 1) % 2**64
         return Stream(self._node.shuffled(seed, byte_size("buffer", buffer)), self)
 
+    @explaining(habits.ARGUMENTS)
     def shard(
         self,
         rank: int | None = None,
@@ -212,6 +222,7 @@ class Stream(Outputs):
 
     # Transform, on the workers
 
+    @explaining(habits.ARGUMENTS)
     def map(self, fn: Callable[..., Any]) -> Stream:
         """Replace each element with what a function returns for it. The order stays.
 
@@ -249,6 +260,7 @@ class Stream(Outputs):
         """
         return self._transformed(MapBatches(Function.of(fn, "map_batches")))
 
+    @explaining(habits.ARGUMENTS)
     def filter(self, fn: Callable[..., Any] | pyarrow.compute.Expression) -> Stream:
         """Keep the elements that pass a test, in their order.
 
@@ -332,6 +344,7 @@ class Stream(Outputs):
 
     # Batch
 
+    @explaining(habits.ARGUMENTS)
     def batch(self, batch_size: int, drop_remainder: bool = False) -> Stream:
         """Join consecutive rows into batches. From here on, an element is a batch. Call it once, after `shard`.
 
@@ -347,6 +360,7 @@ class Stream(Outputs):
         """
         return Stream(self._batched(batch_size, drop_remainder), self)
 
+    @explaining(habits.ARGUMENTS)
     def padded_batch(
         self,
         batch_size: int,

@@ -1,7 +1,9 @@
+import io
 import json
 import math
 
 import numpy as np
+import PIL.Image
 import pytest
 from support.command import flat_image
 from support.records import blobs, example, field, flipped, floats, framed, ints, numbered, varint, write
@@ -83,6 +85,14 @@ def test_the_schema_to_paste_is_exact_and_reads_the_data(cli, varied, tmp_path):
     assert ingest.stream(varied, schema).to_table().num_rows == 8
     (tmp_path / "s.json").write_text(json.dumps(cli("inspect", varied, "--json").json()["schema"]))
     assert ingest.Schema.load(tmp_path / "s.json") == schema
+
+
+def test_a_mask_is_offered_as_indices(cli, tmp_path):
+    png = io.BytesIO()
+    PIL.Image.new("P", (2, 2)).save(png, "PNG")
+    ingest.from_generator(lambda: [{"icon": png.getvalue(), "mask": png.getvalue()}]).to_tfrecord(tmp_path / "rows")
+    schema = pasted(cli("inspect", tmp_path / "rows").text)
+    assert (schema["icon"].mode, schema["mask"].mode) == ("RGB", "P")
 
 
 def test_csv(cli, tmp_path):

@@ -1,6 +1,6 @@
 """The CSV format of one data set."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -154,6 +154,11 @@ class CsvFormat(Conventions, Lines):
             raise SchemaError("the first row is all text, so it may be a header or not; pass " + advice.csv(header=...))
         is_named = self.first_file.layout.names is not None or self.first_file.names is not None
         return schemas.complete(schema, self.names, is_named, self.defaults)
+
+    def absent_names(
+        self, wanted: Sequence[str], first_rows: Callable[[], EncodedRows]
+    ) -> tuple[set[str], Collection[str]]:
+        return {name for name, at in zip(wanted, positions_of(wanted, self.names), strict=True) if at < 0}, self.names
 
     def left_out(self, schema: Schema, rows: EncodedRows) -> set[str]:
         read = [each for name, feature in schema.items() for each in schemas.sources_of(name, feature, self.names)]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from ingest.arguments import whole_number
+from ingest.arguments import explaining, whole_number
 from ingest.errors import UsageError
 from ingest.formats.text import checked_encoding
 
@@ -152,3 +152,12 @@ def _texts(name: str, values: Any) -> tuple[str, ...] | None:
         if all(isinstance(each, str) for each in texts):
             return tuple(map(str, texts))
     raise UsageError(f"{name} must be a list of strings")
+
+
+_PANDAS_OPTIONS = {
+    "sep": "use delimiter=",
+    "na_values": "use null_values=",
+    "column_names": "use names=",
+    **dict.fromkeys(["usecols", "dtype"], "name the columns and their types in the stream's schema"),
+}
+Csv.__init__ = explaining(_PANDAS_OPTIONS)(Csv.__init__)  # type: ignore[method-assign]

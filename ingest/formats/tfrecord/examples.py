@@ -1,6 +1,6 @@
 """TFRecord files of Examples and SequenceExamples."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -43,6 +43,12 @@ class Examples(TFRecord):
         lists = {key for key, steps in evidence.features if steps and (key, False) not in evidence.features}
         fields = [field.with_metadata(STEPS_METADATA) if field.name in lists else field for field in arrow]
         return Schema(pa.schema(fields, arrow.metadata))
+
+    def absent_names(
+        self, wanted: Sequence[str], first_rows: Callable[[], EncodedRows]
+    ) -> tuple[set[str], Collection[str]]:
+        seen = {key for key, _ in inference.observe(first_rows(), 2**31).features}
+        return set(wanted) - seen, seen
 
     def left_out(self, schema: Schema, rows: EncodedRows) -> set[str]:
         found = {key for key, _ in inference.observe(rows.intact(), 2**31).features}

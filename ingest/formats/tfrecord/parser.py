@@ -3,6 +3,7 @@
 import difflib
 import functools
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,14 @@ import pyarrow as pa
 from ingest import advice
 from ingest.bad_row import BadRow
 from ingest.errors import CorruptRecordError, SchemaError
-from ingest.formats.base import IN_INFERRED_SCHEMA, default_or_nullable
+from ingest.formats.base import DOES_HAVE, IN_INFERRED_SCHEMA, default_or_nullable
 from ingest.formats.kernel_batches import BatchImporter, reporting_overflow
 from ingest.formats.rows import EncodedRows
 from ingest.native import tfrecord as kernel
 from ingest.native.tfrecord import Kind
 from ingest.schema.dtypes import TEXT_OR_INTEGER, arrow_type, is_bytes_or_text, is_text
 from ingest.schema.features import Feature, Fixed, Ragged, Steps
-from ingest.schema.schema import Schema
+from ingest.schema.schema import Schema, some_names
 from ingest.schema.stack import Stack
 
 KIND_NAMES = {Kind.BYTES: "bytes", Kind.FLOATS: "float", Kind.INTS: "int64", Kind.NONE: "no"}
@@ -57,7 +58,7 @@ class ExampleParser:
         else:
             reason = self._columns[column].explain(problem, found)
         if problem is kernel.Problem.ABSENT and (near := self._near_key(key, rows.take(np.array([row])))):
-            reason += f". The record does have {near!r}"
+            reason += f"{DOES_HAVE}{near}"
         if self._inferred:
             reason += IN_INFERRED_SCHEMA
         return BadRow(reason, key, skippable=not self._inferred)
@@ -69,9 +70,11 @@ class ExampleParser:
 
 @functools.lru_cache(64)
 def _closest(key: str, others: frozenset[str]) -> str | None:
-    """Find the name among `others` that `key` is probably a misspelling of."""
+    """The name among `others` that `key` is probably a misspelling of, or those that it is a part of, quoted."""
     by_lower = {each.lower(): each for each in sorted(others)}
-    return next((by_lower[each] for each in difflib.get_close_matches(key.lower(), by_lower, 1, 0.7)), None)
+    close = difflib.get_close_matches(key.lower(), by_lower, 1, 0.7)
+    close = close or [each for each in by_lower if key.lower() in re.split("[/_]", each)]
+    return some_names([by_lower[each] for each in close], 6) if close else None
 
 
 class _Column:

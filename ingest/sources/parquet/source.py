@@ -20,6 +20,7 @@ from ingest.schema.nested import Nested
 from ingest.schema.ranges import Columns, Rest
 from ingest.schema.schema import Schema, some_names, with_features
 from ingest.schema.stored import stored_schema
+from ingest.sources.absent_names import warn_if_misspelt
 from ingest.sources.extents import Extent, Tally
 from ingest.sources.files import FileRowDecoder, FileSource
 from ingest.sources.index import Index
@@ -136,6 +137,7 @@ class ParquetSource(FileSource):
 
     def _check_columns(self) -> None:
         """A name that no file has is a mistake, unless its feature says what to do without it."""
+        absent = set()
         for name, feature in stored_schema(self.resolved(self.known_schema)).items():
             if isinstance(feature, Columns | Rest):
                 raise SchemaError("Columns and Rest are for CSV; name the columns in a Stack instead", feature=name)
@@ -147,8 +149,11 @@ class ParquetSource(FileSource):
                 getattr(each, "default", None) is not None or getattr(each, "nullable", False)
                 for each in (feature, given)
             )
-            if self._types and (key := feature.key or name) not in self._types and not may_be_absent:
-                raise SchemaError(f"there is no column {key!r}; there are {some_names(self._types)}")
+            if self._types and (key := feature.key or name) not in self._types:
+                if not may_be_absent:
+                    raise SchemaError(f"there is no column {key!r}; there are {some_names(self._types)}")
+                absent.add(key)
+        warn_if_misspelt(self.known_schema, absent, self._types, is_certain=True)
 
 
 def _scan_pages(file: storage.File, group: int, index: Index) -> None:

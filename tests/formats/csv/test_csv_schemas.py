@@ -98,7 +98,8 @@ def test_only_selected_columns_are_parsed(save):
 
 def test_empty_and_absent_text(read):
     schema = {"b": "string", "n": Fixed("string", nullable=True, key="b"), "new": Fixed("int8", default=3)}
-    assert read('a,b\n1,\n2,""\n', schema=schema) == {"b": ["", ""], "n": [None, ""], "new": [3, 3]}
+    with pytest.warns(ingest.IngestWarning, match="have no 'new'"):
+        assert read('a,b\n1,\n2,""\n', schema=schema) == {"b": ["", ""], "n": [None, ""], "new": [3, 3]}
 
 
 def test_skipping_keeps_columns_in_step(save, block_bytes):
