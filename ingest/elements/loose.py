@@ -84,7 +84,7 @@ def _with_empty_floats_retyped(
 ) -> list[tuple[NDArray[np.int64], pa.Array]]:
     """`np.array([])` is float64, and must not make floats of the tokens of the other rows."""
     forms = [Form.of(rows.type) for _, rows in parts]
-    each = [form and Arrays.of(rows, form) for (_, rows), form in zip(parts, forms, strict=True)]
+    each = [Arrays.of(rows, form) if form else None for (_, rows), form in zip(parts, forms, strict=True)]
     if (filled := next((arrays for arrays in each if arrays is not None and len(arrays.values)), None)) is None:
         return parts
     retyped = list(parts)
