@@ -55,7 +55,7 @@ def test_advice_survives_more_text_and_pickling(message, python, shell):
     [
         (b"a,b\n1,2\n3,4,5\n", [], "or pass --on-error skip to leave such rows out"),
         (b"a,b\n1,2\n3,4,5\n", ["--on-error", "skip"], "too few names, pass --names"),
-        (b'a,b\n1,2\n3,"4"x\n', [], "pass --quote ''; if a backslash escapes them, --escape '\\'"),
+        (b'a,b\n1,2\n3,"4"x\n', [], "--dialect mysql; for other escapes, --escape '\\'"),
         (b"a,b\n1,2\n", ["--limit", "features=1"], "(--limit features=N)"),
         (b"a,b\nx,1\ny,2\nTotal,3\n", [], "to leave it out, pass --comment Total"),
         (b"a,\xe9\n1,2\n", [], "--encoding cp1252 for Windows or --encoding latin-1"),
