@@ -1,5 +1,6 @@
 """Which files a URI means, and in what order. The rules are the same in every store."""
 
+import difflib
 import fnmatch
 import os
 import posixpath
@@ -42,13 +43,31 @@ def list_files(uri: Uri, options: Options | None = None) -> list[File]:
     return [file for listing in listings for file in listing]
 
 
+def _similar_name(path: str) -> str | None:
+    """A name beside a local path, which starts as that does or nearly so."""
+    folder, wanted = os.path.split(path)
+    if not (start := _WILDCARD.split(wanted)[0]) or SHARD_SET.fullmatch(wanted):
+        return None
+    try:
+        names = sorted(os.listdir(folder), reverse=True)
+    except OSError:
+        return None
+    by_start = {name[: len(start)]: name for name in names if name != wanted}
+    return next((by_start[each] for each in difflib.get_close_matches(start, by_start, 1, 0.75)), None)
+
+
 def _list(place: tuple[Store, str]) -> list[File]:
     store, path = place
     url = store.url_of(path)
-    with store.failures_named(url):
-        root, found = _literal(store, path) or _shard_set(store, path) or _glob(store.backend, path)
-    if not found:
-        raise NotFoundError(f"{printable(url)}: no data files match")
+    try:
+        with store.failures_named(url):
+            root, found = _literal(store, path) or _shard_set(store, path) or _glob(store.backend, path)
+        if not found:
+            raise NotFoundError(f"{printable(url)}: no data files match")
+    except NotFoundError as error:
+        if store.is_local and (similar := _similar_name(path)):
+            raise NotFoundError(f"{error}; its folder does have {similar!r}") from None
+        raise
     files = []
     for name, entry in _without_conversions(found).items():
         each = posixpath.join(root, "") + name  # In `folder//key`, the name starts with a slash.

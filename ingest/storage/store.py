@@ -150,7 +150,8 @@ def _local_path(url: str) -> str:
 
 def _cause(error: Any) -> str:
     if isinstance(error, TypeError) and (unknown := re.search(r"unexpected keyword argument ('\w+')", str(error))):
-        return f"storage_options has {unknown[1]}, which this kind of store does not take"
+        hint = '; for S3, the names are "key", "secret" and "token"' if unknown[1].startswith("'aws_") else ""
+        return f"storage_options has {unknown[1]}, which this kind of store does not take{hint}"
     if isinstance(error, ValueError) and str(error).startswith("Invalid endpoint"):
         return f"{error}; it must be a URL that starts with http:// or https://"
     if isinstance(error, TimeoutError) and not str(error):

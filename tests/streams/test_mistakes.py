@@ -74,6 +74,18 @@ def test_a_folder_with_training_and_test_files(folder):
     assert ingest.stream(str(caught.value).split("'")[-2]).count() == 3
 
 
+@pytest.mark.parametrize("path", ["hub/data/trian-*", "hub/data/train", "hub/data/train-*.tfrecord"])
+def test_a_wrong_path_names_the_file_that_is_there(folder, path):
+    with pytest.raises(FileNotFoundError, match=r"does have 'train-0\.parquet'"):
+        ingest.stream(folder / path)
+
+
+def test_botos_names_for_a_key():
+    options = {"endpoint_url": "http://127.0.0.1:1", "anon": True, "aws_access_key_id": "a"}
+    with pytest.raises(ingest.StorageError, match='the names are "key", "secret"'):
+        ingest.stream("s3://bucket/rows", storage_options=options)
+
+
 def test_pytorchs_types_and_a_forgotten_batch(folder):
     torch = pytest.importorskip("torch")
     rows = ingest.stream(folder / "rows.csv", {"label": torch.int32})
