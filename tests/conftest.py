@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -14,6 +15,9 @@ from support.ray_cluster import embedded_ray, ray_engine  # noqa: E402, F401
 from support.records import blobs, example, floats, ints, write  # noqa: E402
 from support.s3 import s3, s3_server  # noqa: E402, F401
 from support.sample import manual_sample  # noqa: E402, F401
+
+# A shell starts a background job with Ctrl-C ignored, and the tests of Ctrl-C would then wait in vain.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SCHEMA = {"id": "int64", "name": "string", "score": "float32", "tokens": ingest.Ragged("int64")}
 

@@ -1,5 +1,6 @@
 """The arguments of `pack`, and the packs that they make of some tokens. See docs/internals/order.md for the rules."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ from ingest.arguments import whole_number
 from ingest.elements.arrays import Numbers, is_number
 from ingest.elements.promotion import naming, type_name
 from ingest.elements.tokens import Tokens, gathered, list_form
-from ingest.errors import DataError, SchemaError, UsageError
+from ingest.errors import DataError, IngestWarning, SchemaError, UsageError
 from ingest.native import packing as kernel
 from ingest.schema.arrays import number_array, shaped_array
 from ingest.schema.dtypes import is_bytes_or_text, shaped
@@ -159,20 +160,21 @@ class Packing:
             raise SchemaError("pack has no length for it; give one, or use select", feature=names[lengths.index(None)])
         return np.array(lengths, np.int64)
 
-    def _check_fills_of_mask(self, name: str) -> None:
+    def _warn_of_ids_in_mask(self, name: str) -> None:
         """A tokenizer's `attention_mask` holds integers, so the id of a token would fit in it, and go unnoticed."""
         for what, value in ("separator", self.separator), ("padding", self.padding):
             if not isinstance(value, Mapping) and value not in (None, 0, 1):
-                raise SchemaError(
-                    f"the {what} {value!r} would be put into this mask too; a dict gives each column a {what} of its "
-                    "own. Or leave the mask out with select, since segment_ids is 0 in padding",
-                    feature=name,
+                warnings.warn(
+                    f"The {what} {value!r} is put into {name!r} too, which seems to be a mask. A dict gives each "
+                    f"column a {what} of its own. Or leave the mask out with select, since segment_ids is 0 in padding.",
+                    IngestWarning,
+                    stacklevel=1,
                 )
 
     def _separators(self, names: list[str]) -> list[Any]:
         separators = _own(self.separator, names, "separator")
         if masks := [name for name in names if name.endswith("mask")]:
-            self._check_fills_of_mask(masks[0])
+            self._warn_of_ids_in_mask(masks[0])
         if self.has_separator and not isinstance(self.length, dict) and None in separators:
             reason = "it needs a separator too, since all columns of a row have one length"
             raise SchemaError(reason, feature=names[separators.index(None)])

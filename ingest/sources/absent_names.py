@@ -32,6 +32,11 @@ def warn_if_misspelt(schema: Schema, absent: Collection[str], seen: Collection[s
     warnings.warn(printable(message), IngestWarning, stacklevel=1)
 
 
+def has_optional(schema: Schema) -> bool:
+    """Whether any feature may be absent. A misspelt name of any other is an error at the first row."""
+    return any(map(_may_be_absent, schema.values()))
+
+
 def keys_of(schema: Schema) -> Iterator[str]:
     """The names in the files that a schema asks for."""
     return (key for name, feature in schema.items() for key in _keys(name, feature))

@@ -24,7 +24,7 @@ from ingest.formats.seek_points import last_point_before
 from ingest.plan.blocks import Blocks
 from ingest.schema.schema import Schema
 from ingest.sources import inference
-from ingest.sources.absent_names import keys_of, warn_if_misspelt
+from ingest.sources.absent_names import has_optional, keys_of, warn_if_misspelt
 from ingest.sources.build_survey import Surveyor, write_surveys
 from ingest.sources.files import FileSource
 from ingest.sources.guesses import Guesses
@@ -69,11 +69,13 @@ class RecordSource(FileSource):
             self.known_schema = self.path_columns.adapted(given, lambda own: format.adapt(own, first_rows))
             # A schema that the format cannot read is refused now.
             Decoder(self.path_columns.around(format), self.known_schema, False)
-            own = self.path_columns.removed_from(self.known_schema)
-            absent, seen = format.absent_names(list(keys_of(own)), first_rows)
-            # A table's first row names all of its columns, but another file's header may name more.
-            is_certain = isinstance(format, CsvFormat) and (len(files) == 1 or format.first_file.layout.names is None)
-            warn_if_misspelt(own, absent, seen, is_certain)
+            if has_optional(own := self.path_columns.removed_from(self.known_schema)):
+                absent, seen = format.absent_names(list(keys_of(own)), first_rows)
+                # A table's first row names all of its columns, but another file's header may name more.
+                is_certain = isinstance(format, CsvFormat) and (
+                    len(files) == 1 or format.first_file.layout.names is None
+                )
+                warn_if_misspelt(own, absent, seen, is_certain)
         else:
             known = format.known_schema()
             self.known_schema = None if known is None else self.path_columns.added_to(known)

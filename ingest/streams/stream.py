@@ -423,8 +423,7 @@ class Stream(Outputs):
                 column then gets its own `<name>_segment_ids` and `<name>_positions`.
             method: "concatenate" joins the rows in their order and cuts at every `length`, so only the last pack is
                 padded. "best_fit" keeps rows whole, and reorders them within groups of at least 4,096 so that they fit.
-            separator: A token to append to each row, or a dict with one for each column. A column whose name ends in
-                "mask" needs the dict, here and in `padding`, for any value but 0 and 1.
+            separator: A token to append to each row, or a dict with one for each column. Use the dict beside a mask.
             padding: The value that fills the rest of a pack, or a dict with one for each column.
             overlong: What "best_fit" does with a row that is longer than a pack. "raise" is an error, "split" cuts it
                 into pieces, and "truncate" keeps its start and separator, and counts in `stats.truncated_tokens`.

@@ -53,7 +53,7 @@ def test_a_failure_is_one_message(cli, arguments, status, message):
 )
 def test_a_file_of_another_kind_is_named(cli, tmp_path, start_of_file, kind):
     (tmp_path / "a").write_bytes(start_of_file + bytes(range(250, -1, -1)))
-    assert kind.lower() in cli("inspect", tmp_path / "a").error.rpartition("/a: ")[2].lower()
+    assert kind.lower() in cli("head", tmp_path / "a").error.rpartition("/a: ")[2].lower()
 
 
 def test_advice_can_be_followed_on_the_command_line(cli, tmp_path):

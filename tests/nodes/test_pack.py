@@ -216,10 +216,10 @@ def test_an_empty_array_does_not_make_floats_of_the_tokens(method):
 
 
 @pytest.mark.parametrize("what", ["separator", "padding"])
-def test_a_token_s_id_is_never_put_into_a_mask(what):
+def test_a_token_s_id_in_a_mask_is_a_warning(what):
     tokenized = of(input_ids=[[5, 6]], attention_mask=[[1, 1]])
-    with pytest.raises(ingest.SchemaError, match=f"'attention_mask': the {what} 99"):
-        rows(tokenized.pack(3, **{what: 99}))
+    with pytest.warns(ingest.IngestWarning, match=f"{what} 99 is put into 'attention_mask'"):
+        assert tokenized.pack(3, **{what: 99}).get_single_element()["attention_mask"].tolist() == [1, 1, 99]
     packed = tokenized.pack(3, **{what: {"input_ids": 99, "attention_mask": 0}}).batch(1).get_single_element()
     assert (packed["input_ids"].tolist(), packed["attention_mask"].tolist()) == ([[5, 6, 99]], [[1, 1, 0]])
 

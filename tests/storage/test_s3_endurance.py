@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 import uuid
 
 import pytest
@@ -99,6 +100,7 @@ def interrupt_at_first_request(s3, applies=lambda request: True):
 
     def interrupting(request):
         if first(request):
+            time.sleep(0.1)  # Python misses a signal that comes just as the main thread begins to wait.
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         return rule(request)
 
