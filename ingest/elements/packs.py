@@ -166,7 +166,7 @@ class Packing:
             if not isinstance(value, Mapping) and value not in (None, 0, 1):
                 warnings.warn(
                     f"The {what} {value!r} is put into {name!r} too, which seems to be a mask. A dict gives each "
-                    f"column a {what} of its own. Or leave the mask out with select, since segment_ids is 0 in padding.",
+                    f"column its own {what}. Or leave the mask out with select, since segment_ids is 0 in padding.",
                     IngestWarning,
                     stacklevel=1,
                 )

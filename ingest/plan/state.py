@@ -117,7 +117,7 @@ def check_version(state: Any) -> None:
 
 def _fields(state: Any) -> dict[str, Any]:
     """A state as plain JSON data, if it is whole."""
-    if isinstance(state, list | tuple):
+    if isinstance(state, list | tuple) and state:
         raise StateError("this is a list, not a stream's state: make one of all ranks' states with ingest.merge_states")
     check_version(state)
     with contextlib.suppress(KeyError, TypeError, ValueError, RecursionError):

@@ -20,7 +20,7 @@ from ingest.sources.extents import Extent, ExtentReader, Report, Tally
 
 _MOST_BLOCKS_PER_PIECE = 64
 _COLUMNS_PER_BLOCK = 16
-_MOST_PARKED = 128
+MOST_PARKED = 128
 _LOCAL_SLACK = 16 << 10
 _REMOTE_SLACK = 256 << 10
 _LARGEST_LEAP = 64 << 20
@@ -100,7 +100,7 @@ class Reader(ExtentReader):
         if isinstance(content, Sequential) and content.position != content.size:
             with _parked_lock:
                 _parked[self.token, file] = content
-                if len(_parked) > _MOST_PARKED:
+                if len(_parked) > MOST_PARKED:
                     _parked.popitem(last=False)
 
     def end_pass(self) -> None:

@@ -20,7 +20,7 @@ from ingest.formats.base import FramedFormat
 from ingest.formats.csv.format import CsvFormat
 from ingest.formats.proto.format import Messages
 from ingest.formats.rows import EncodedRows
-from ingest.formats.seek_points import last_point_before
+from ingest.formats.seek_points import SeekPoint, last_point_before
 from ingest.plan.blocks import Blocks
 from ingest.schema.schema import Schema
 from ingest.sources import inference
@@ -32,7 +32,7 @@ from ingest.sources.index import Entry, Index
 from ingest.sources.kept import KeptRows
 from ingest.sources.lazy import LazyLoader, check_can_be_lazy
 from ingest.sources.path_columns import PathColumns
-from ingest.sources.reader import Reader
+from ingest.sources.reader import MOST_PARKED, Reader
 from ingest.sources.scan import Scan, groups_of
 from ingest.sources.source import Load, Loader, Names
 from ingest.sources.survey import Survey
@@ -236,18 +236,15 @@ class RecordLoader(Loader):
 
     def __post_init__(self) -> None:
         self.piece_bytes = self.reader.piece_bytes
-        self._inflated_to: dict[storage.File, int] = {}
+        self._latest_loads: dict[storage.File, tuple[int, SeekPoint | None]] = {}
 
     def loads(self, blocks: NDArray[np.int64], merged: int, is_shuffled: bool = False) -> Iterator[Load]:
         assert self.survey is not None
         for ranges in plan_loads(self.reader, self.files, self.survey, blocks, merged):
             ranges = list(map(self._with_seek_point, ranges)) if ranges[0].goes_on else ranges
             stays_unread = not self.survey.is_damaged and may_stay_unread(self.reader, ranges)
-            task, first = (
-                functools.partial(frame_or_load if stays_unread else load_ranges, self.reader, ranges),
-                ranges[0],
-            )
-            size, urls = sum(each.size for each in ranges), [each.file.url for each in ranges]
+            task = functools.partial(frame_or_load if stays_unread else load_ranges, self.reader, ranges)
+            first, size, urls = ranges[0], sum(each.size for each in ranges), [each.file.url for each in ranges]
             yield Load(task, size, urls, not first.file.store.is_local, first.file.url if first.goes_on else None)
 
     def check(self, summary: Any) -> None:
@@ -264,9 +261,13 @@ class RecordLoader(Loader):
         self.reader.end_pass()
 
     def _with_seek_point(self, wanted: Range) -> Range:
-        """A load that goes on where the one before it ended finds that one's inflater, and needs no point."""
-        file, is_next = wanted.file, self._inflated_to.get(wanted.file, wanted.head.start) == wanted.start
-        self._inflated_to[file] = wanted.stop
-        if is_next or not self.reader.may_have_seek_points(file, wanted.head.compression):
-            return wanted
-        return wanted._replace(point=last_point_before(self.index.seek_points(file).read() or b"", wanted.start))
+        """A load that goes on where the one before it ended expects that one's inflater. In case that has been lost, it
+        gets the same point, which saves looking in the index for each load."""
+        file = wanted.file
+        stop, point = self._latest_loads.pop(file, (wanted.head.start, None))
+        if stop != wanted.start and self.reader.may_have_seek_points(file, wanted.head.compression):
+            point = last_point_before(self.index.seek_points(file).read() or b"", wanted.start)
+        self._latest_loads[file] = wanted.stop, point
+        if len(self._latest_loads) > MOST_PARKED:
+            del self._latest_loads[next(iter(self._latest_loads))]
+        return wanted._replace(point=point)

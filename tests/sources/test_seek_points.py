@@ -98,6 +98,15 @@ def test_the_last_of_eight_ranks_reads_under_a_quarter(files, tmp_path, name):
     assert last_rank().to_table() == with_points
 
 
+@pytest.mark.thorough
+def test_a_load_that_finds_no_inflater_does_not_begin_at_the_start(files, tmp_path, monkeypatch):
+    """That happens where an actor has died, and in a pass that is being closed."""
+    assert rows(files / "csv", index=tmp_path).count() == ROWS
+    monkeypatch.setattr("ingest.sources.reader.MOST_PARKED", 0)
+    stream = rows(files / "csv", index=tmp_path).shuffle(buffer="1MiB").shard(7, 8).batch(50)
+    assert bytes_read(lambda: list(stream)) < (files / "csv").stat().st_size
+
+
 @pytest.mark.slow
 def test_the_same_from_s3_and_for_a_resume(files, s3):
     s3.put("records", (files / "records").read_bytes())

@@ -86,6 +86,7 @@ def test_botos_names_for_a_key():
         ingest.stream("s3://bucket/rows", storage_options=options)
 
 
+@pytest.mark.frameworks
 def test_pytorchs_types_and_a_forgotten_batch(folder):
     torch = pytest.importorskip("torch")
     rows = ingest.stream(folder / "rows.csv", {"label": torch.int32})
