@@ -53,5 +53,9 @@ assert local == on_ray and local.num_rows == 1000
 for folder in "parquet-local", "parquet-ray":
     assert pyarrow.parquet.read_table(folder).sort_by("id").to_pylist() == local.sort_by("id").to_pylist()
 END
-    echo "Installed from $1: it converts and streams on both engines"
+    # These environments have no PyTorch. The tests of the manual run the example as it stands.
+    sed -n '/^```python/,/^```$/{/^```/d;s/\.torch()/.numpy()/;p}' "$checkout/README.md" >readme.py
+    echo 'assert train.stats.rows == 2000' >>readme.py
+    "$bin/python" readme.py
+    echo "Installed from $1: it runs the README's example, and converts and streams on both engines"
 )
