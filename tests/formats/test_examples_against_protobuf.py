@@ -6,7 +6,7 @@ import struct
 import pytest
 from google.protobuf.message import DecodeError
 from support import oracle
-from support.records import field, varint, write
+from support.records import blobs, entry, field, floats, ints, varint, write
 from support.streams import rows
 
 import ingest
@@ -134,6 +134,32 @@ def test_rows_and_refusals_match(tmp_path, seed, mutate):
     writer = Writer(seed)
     records = [writer.record() for _ in range(1500)]
     records[200:] = map(writer.mutated if mutate else bytes, records[200:])
+    check_against_protobuf(tmp_path, records)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_records_that_stray_from_the_usual_order_of_keys(tmp_path, seed):
+    """The parser predicts each key from the one before, so most of these records are alike and the others nearly so."""
+    writer, rng, records = Writer(seed), random.Random(seed), []
+    for number in range(1500):
+        entries = [
+            entry("i", ints(number)),
+            entry("ints", ints(*range(rng.choice([1, 1, 200])))),
+            entry("a_long_name_with_1_in_the_middle", ints(-number)),
+            entry("f", floats(number)),
+            entry("other", ints(7)),
+            entry("", blobs(b"x" * rng.randint(110, 130))),
+            entry("b", blobs(b"%d" % number)),
+        ]
+        at = rng.randrange(len(entries))
+        strays = [[], [entries[at], entry("i", ints(5))], [entries[at], entry("b", b"")], [entry("j", ints(5))]]
+        entries[at : at + 1] = rng.choice(strays) if rng.random() < 0.2 else [entries[at]]
+        record = field(1, b"".join(entries))
+        records.append(writer.mutated(record) if number > 50 and rng.random() < 0.3 else record)
+    check_against_protobuf(tmp_path, records)
+
+
+def check_against_protobuf(tmp_path, records):
     expected = [expected_row(record) for record in records]
     stream = ingest.stream(write(tmp_path / "a", records), SCHEMA, on_error="skip")
     batches = list(stream)

@@ -2,7 +2,7 @@
 #include <type_traits>
 
 #include "tfrecord/example_reading.h"
-#include "tfrecord/key_table.h"
+#include "tfrecord/key_order.h"
 
 namespace ingest::example {
 namespace {
@@ -35,6 +35,7 @@ public:
             for (const std::string& key : spec.keys) slots.push_back(keys_.add(key) * 2 + spec.steps);
         }
         slots_.resize(keys_.size() * 2);
+        order_.emplace(keys_);
         for (const auto& slots : slots_of_column_)
             for (const uint32_t slot : slots) slots_[slot].wanted = true;
     }
@@ -50,7 +51,10 @@ public:
         RecordReader reader(unread, specs_, builders_);
         for (size_t row = 0; row < rows.size(); ++row) {
             if (row + 8 < rows.size()) prefetch_ends(rows[row + 8]);
-            if (row + 3 < rows.size()) prefetch(rows[row + 3]);
+            const Bytes ahead = rows[std::min(row + 3, rows.size() - 1)];
+            // Many small entries each fetch their part of that row, which stalls less than fetching it all at once.
+            ahead_ = ahead.begin;
+            if (!order_->is_of_use() || order_->hits_per_row() * 32 < ahead.size()) prefetch(ahead);
             // The first rows tell how large the buffers will be, which spares copying them as they grow.
             if (row == trial_rows)
                 for (const size_t column : others_) builders_[column].reserve_times(1.1 * all_bytes / trial_bytes);
@@ -88,17 +92,8 @@ private:
     void add_row(Bytes record, size_t row) {
         const size_t kept = row - parsed_.faults.size();
         try {
-            unseen_ = {};
-            const KeyTable::Finder find = keys_.finder();
-            walker_.walk(record, [&, find, row, slots = slots_.data()](Section section, Bytes key, Bytes value) INLINE {
-                const uint32_t id = find(key);
-                if (id == KeyTable::kMissing) return pass_over(section, key, value);
-                Slot& slot = slots[id * 2 + section];
-                if (!slot.wanted) pass_over(section, key, value);
-                else if (slot.row == row) check_value(section, slot.value);
-                slot.value = value;
-                slot.row = row;
-            });
+            if (order_->is_of_use()) find_slots<true>(record, row);
+            else find_slots<false>(record, row);
             if (unseen_.begin) return fail({row, Problem::unseen, std::string(unseen_.view()), -1, 0});
             add_scalars<int64_t>(ints_, row, kept);
             add_scalars<float>(floats_, row, kept);
@@ -114,6 +109,37 @@ private:
         } catch (const Misfit& misfit) {
             fail({row, misfit.problem, specs_[column_].keys[key_], static_cast<int64_t>(column_), misfit.found});
         }
+    }
+
+    // Notes in `slots_` where the record has each key's value.
+    template <bool kPredicts>
+    __attribute__((noinline)) void find_slots(Bytes record, size_t row) {
+        unseen_ = {};
+        KeyOrder& order = *order_;
+        const KeyTable::Finder find = keys_.finder();
+        const auto visit = [&, find, row, slots = slots_.data()](Section section, Bytes key, Bytes value) INLINE {
+            const uint32_t id = find(key);
+            if (id == KeyTable::kMissing) return pass_over(section, key, value);
+            Slot& slot = slots[id * 2 + section];
+            if (!slot.wanted) pass_over(section, key, value);
+            else if (slot.row == row) check_value(section, slot.value);
+            else if (kPredicts && section == kContext) order.missed(id);
+            slot.value = value;
+            slot.row = row;
+        };
+        if constexpr (!kPredicts) return void(walker_.walk(record, visit));
+        order.begin_row(row);
+        const uintptr_t to_ahead = reinterpret_cast<uintptr_t>(ahead_) - reinterpret_cast<uintptr_t>(record.begin);
+        // Only wanted keys are ever predicted. One that comes twice is left to `visit`.
+        const auto take = [row, to_ahead, slots = slots_.data()](uint32_t id, Bytes value) INLINE {
+            __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(value.begin) + to_ahead), 0, 2);
+            Slot& slot = slots[id * 2 + kContext];
+            if (slot.row == row) return false;
+            slot.value = value, slot.row = row;
+            return true;
+        };
+        const auto follow = [&](const uint8_t* at, const uint8_t* end) INLINE { return order.follow(at, end, take); };
+        walker_.walk(record, visit, follow);
     }
 
     template <class T>
@@ -204,6 +230,7 @@ private:
     const bool closed_;
     Walker walker_;
     KeyTable keys_;
+    std::optional<KeyOrder> order_;
     std::vector<Slot> slots_;  // Each key has two, one for each section.
     std::vector<std::vector<uint32_t>> slots_of_column_;
     std::vector<Builder> builders_;
@@ -211,6 +238,7 @@ private:
     std::vector<size_t> stacks_, others_;
     size_t column_ = 0, key_ = 0;  // What a builder last worked on, to name in a fault.
     Bytes unseen_;
+    const uint8_t* ahead_ = nullptr;  // A later row, which is being fetched into the cache.
     Parsed parsed_;
 };
 

@@ -117,21 +117,30 @@ public:
     // Calls `visit(section, key, value)` for each map entry, and says whether it met unknown fields.
     template <class Visit>
     INLINE bool walk(Bytes record, Visit visit) {
+        return walk(record, visit, take_none);
+    }
+
+    // The same, but before each entry of the context, `take(at, end)` may deal with any number of entries itself. It
+    // returns where those end.
+    template <class Visit, class Take>
+    INLINE bool walk(Bytes record, Visit visit, Take take) {
         bool unknown = false;
         if (!merged_.empty()) merged_.clear();
         while (!record.empty()) {
             const auto [tag, map] = wire::read_field(record);
-            if (tag == kFirst) walk_map(kContext, map, visit);
-            else if (tag == kSecond && (lists_expected_ || are_lists(map))) walk_map(kLists, map, visit);
+            if (tag == kFirst) walk_map(kContext, map, visit, take);
+            else if (tag == kSecond && (lists_expected_ || are_lists(map))) walk_map(kLists, map, visit, take_none);
             else unknown = true;
         }
         return unknown;
     }
 
 private:
-    template <class Visit>
-    INLINE void walk_map(Section section, Bytes map, Visit& visit) {
-        for (const uint8_t* at = map.begin; at < map.end;) {
+    static constexpr auto take_none = [](const uint8_t* at, const uint8_t*) { return at; };
+
+    template <class Visit, class Take>
+    INLINE void walk_map(Section section, Bytes map, Visit& visit, Take& take) {
+        for (const uint8_t* at = map.begin; (at = take(at, map.end)) < map.end;) {
             // Nearly every entry is under 128 bytes, and holds a key and then a value.
             const uint32_t head = load<uint32_t>(at);
             const size_t size = at[1], key_size = head >> 24;
@@ -175,7 +184,7 @@ private:
     bool are_lists(Bytes map) {
         auto check = [](Section, Bytes key, Bytes value) { check_key(key), check_value(kLists, value); };
         try {
-            walk_map(kLists, map, check);
+            walk_map(kLists, map, check, take_none);
             return true;
         } catch (const wire::Malformed&) {
             return false;
