@@ -15,6 +15,15 @@ UnreadRow find_in_file(const Piece& piece, uint64_t start, uint64_t size) {
     return {&range.file, range.offset + start - range.base, static_cast<uint32_t>(size), piece.is_whole};
 }
 
+// The index of the last of `firsts` that is at most `pick`. It has no branches, which shuffled picks would mispredict.
+size_t owner_of(const std::vector<uint64_t>& firsts, uint64_t pick) {
+    if (pick >= firsts.back()) throw std::out_of_range("no such row");
+    size_t owner = 0;
+    for (size_t count = firsts.size() - 1; count > 1; count -= count / 2)
+        owner += (firsts[owner + count / 2] <= pick) * (count / 2);
+    return owner;
+}
+
 void pick_rows(const std::vector<const Piece*>& pieces, const Input<int64_t>& picks, Rows& out) {
     const uint32_t prefix = out.prefix, suffix = out.suffix;
     std::vector<uint64_t> firsts{0};
@@ -27,14 +36,24 @@ void pick_rows(const std::vector<const Piece*>& pieces, const Input<int64_t>& pi
     }
     std::vector<Bytes>& rows = out.rows;
     rows.resize(picks.size());
-    for (size_t i = 0; i < rows.size(); ++i) {
+
+    // The spans of shuffled rows are seldom in the cache, so each is asked for some rows before it is read.
+    constexpr size_t kAhead = 32;
+    struct {
+        size_t owner;
+        const uint32_t* span;
+    } coming[kAhead];
+    const auto ask_for = [&](size_t i) {
         const auto pick = static_cast<uint64_t>(picks.data()[i]);
-        if (pick >= firsts.back()) throw std::out_of_range("no such row");
-        // This binary search has no branches, because shuffled picks would mispredict each one.
-        size_t owner = 0;
-        for (size_t count = spans.size(); count > 1; count -= count / 2)
-            owner += (firsts[owner + count / 2] <= pick) * (count / 2);
-        const uint32_t* span = spans[owner] + 2 * (pick - firsts[owner]);
+        const size_t owner = owner_of(firsts, pick);
+        coming[i % kAhead] = {owner, spans[owner] + 2 * (pick - firsts[owner])};
+        __builtin_prefetch(coming[i % kAhead].span);
+    };
+    for (size_t i = 0; i < std::min(kAhead, rows.size()); ++i) ask_for(i);
+
+    for (size_t i = 0; i < rows.size(); ++i) {
+        const auto [owner, span] = coming[i % kAhead];
+        if (i + kAhead < rows.size()) ask_for(i + kAhead);
         const uint64_t start = span[0], size = span[1];
         if (size < uint64_t{prefix} + suffix) throw std::out_of_range("a row must hold its framing");
         if (start + size + kPadding <= buffers[owner].size()) {
