@@ -149,6 +149,19 @@ def test_many_files_need_few_descriptors(tmp_path):
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_no_file_is_left_open(tmp_path, is_damaged):
+    records = write_alike(tmp_path, files=10)
+    stream = surveyed(tmp_path, on_error="skip").shuffle()
+    if is_damaged:
+        before = (path := tmp_path / "part-0").stat()
+        path.write_bytes(flipped(path.read_bytes(), LARGE // 2))
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert rows_of([stream.to_table()]) == expected(records[is_damaged:])
+    opened = [os.path.realpath(f"/dev/fd/{number}") for number in os.listdir("/dev/fd")]
+    assert not [path for path in opened if path.startswith(str(tmp_path / "part-"))]
+
+
 @needs_io_counts
 def test_a_strided_rank_reads_only_its_rows_from_the_cache_and_whole_blocks_from_the_disk(tmp_path):
     records = write_alike(tmp_path, rows=50)

@@ -21,7 +21,8 @@ struct Unreadable : std::exception {
     const char* what() const noexcept override { return "rows could not be read from their file"; }
 };
 
-// It keeps only the latest file open, so that many workers cannot use up the process's descriptors.
+// Shuffled rows hop from file to file, so it keeps files open until `finish`. Each reader may hold one. Any more come
+// from a small allowance that all readers share, so that many workers cannot use up the process's descriptors.
 class FileReader {
 public:
     FileReader() = default;
@@ -32,14 +33,21 @@ public:
     // As `read`, but bytes that are not in the system's page cache are `Unreadable`. So are all bytes on a file system
     // that cannot tell, as FUSE cannot.
     void read_cached(const ListedFile& file, uint64_t offset, uint8_t* out, size_t size);
-    // Checks that the latest file is still as it was listed. Nothing that was read may be used before this.
+    // Checks that the files are still as they were listed, and closes them. Use nothing that was read before this.
     void finish();
 
 private:
-    int descriptor_of(const ListedFile& file);
+    struct OpenFile {
+        const ListedFile* listed;
+        int descriptor;
+    };
 
-    const ListedFile* file_ = nullptr;
-    int descriptor_ = -1;
+    int descriptor_of(const ListedFile& file);
+    bool may_open_another();
+    void check_and_close_last();
+
+    std::vector<OpenFile> open_;
+    size_t borrowed_ = 0;  // From the shared allowance.
 };
 
 }  // namespace ingest
