@@ -75,7 +75,7 @@ def epochs_of(side, files, batch_size, scratch):
     import ingest
 
     rows = ingest.stream(files, engine="local", index=scratch)
-    return lambda: (rows.shuffle() if side == "shuffled" else rows).batch(batch_size)
+    return (rows.shuffle() if side == "shuffled" else rows).batch(batch_size).__iter__
 
 
 def run_side(side, batch_size, seconds, *files):
@@ -95,7 +95,7 @@ def run_side(side, batch_size, seconds, *files):
             rates.append(rows / (time.perf_counter() - start))
             cpu_rates.append(rows / (time.process_time() - cpu_start))
         labels = 0 if seconds else sum(int(batch["label"].to_numpy().sum()) for batch in epoch())
-    return {"rate": max(rates), "cpu_rate": max(cpu_rates), "rows": rows, "labels": labels}
+    return {"rate": max(rates), "first": rates[0], "cpu_rate": max(cpu_rates), "rows": rows, "labels": labels}
 
 
 def run_mixing(*files):
@@ -136,14 +136,16 @@ def measured(data, workload, side):
 
 
 def speed(data, peers_python):
-    print("| Workload | Order | Rows/s | pyarrow's | Ratio | Target | By CPU time |\n|---|---|--:|--:|--:|--:|--:|")
+    print("| Workload | Order | Rows/s | First epoch, of that | pyarrow's | Ratio | Target | By CPU time |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
     for workload in ROWS:
         theirs = measured(data, workload, "pyarrow")
         for order in ("file order", "shuffled"):
             ours = measured(data, workload, order)
             if (ours["rows"], ours["labels"]) != (theirs["rows"], theirs["labels"]):
                 sys.exit(f"{workload}: ingest delivers {ours}, but pyarrow delivers {theirs}")
-            rates = f"{ours['rate']:,.0f} | {theirs['rate']:,.0f} | {ours['rate'] / theirs['rate']:.2f}"
+            rates = f"{ours['rate']:,.0f} | {ours['first'] / ours['rate']:.2f} | {theirs['rate']:,.0f}"
+            rates += f" | {ours['rate'] / theirs['rate']:.2f}"
             target, by_cpu = TARGETS.get((workload, order), 0.9), ours["cpu_rate"] / theirs["cpu_rate"]
             print(f"| {workload} | {order} | {rates} | {target} | {by_cpu:.2f} |", flush=True)
 
