@@ -1,4 +1,4 @@
-"""Peak memory on 10 and on 100 copies of `raw`, or what stays flat over many epochs. Linux only.
+"""Peak memory on 10 and on 100 copies of a workload, or what stays flat over many epochs. Linux only.
 
 python benchmarks/memory.py DATA
 python benchmarks/memory.py DATA --soak MINUTES --engine local|ray
@@ -20,7 +20,9 @@ from sides import ingest_schema
 
 import ingest
 
-JOBS = ("shuffled epoch, local", "shuffled epoch, ray", "conversion, local", "conversion, ray")
+# The large records of `raw` stay in the page cache, so it takes `clicks` to show what shuffle windows cost.
+TASKS = ("shuffled epoch, clicks", "shuffled epoch, raw", "conversion, raw")
+JOBS = [f"{task}, {engine}" for task in TASKS for engine in ("local", "ray")]
 
 
 def megabytes(pid):
@@ -42,19 +44,19 @@ def usage():
 
 
 def run_job(job, folder):
-    peak, done, engine = [0], threading.Event(), job.split()[-1]
+    peak, done, (_, workload, engine) = [0], threading.Event(), job.split(", ")
 
     def watch():
         while not done.wait(0.1):
             peak[0] = max(peak[0], sum(usage()[:2]))
 
     (watcher := threading.Thread(target=watch)).start()
-    options = {"schema": ingest_schema("raw"), "engine": engine, "index": f"{folder}/_index"}
+    options = {"schema": ingest_schema(workload), "engine": engine, "index": f"{folder}/_index"}
     if job.startswith("conversion"):
         ingest.convert(folder, f"{folder}/_parquet", **options)
         shutil.rmtree(f"{folder}/_parquet")
     else:
-        for _ in ingest.stream(folder, **options).shuffle().batch(64):
+        for _ in ingest.stream(folder, **options).shuffle().batch(64 if workload == "raw" else 1024):
             pass
     done.set()
     watcher.join()
@@ -74,7 +76,7 @@ def has_spilled():
 def peak_on_copies(data, job, copies):
     with tempfile.TemporaryDirectory(dir=data) as folder:
         for copy in range(copies):
-            for path in (data / "raw").iterdir():
+            for path in (data / job.split(", ")[1]).iterdir():
                 os.link(path, f"{folder}/{copy}-{path.name}")
         done = subprocess.run([sys.executable, __file__, folder, "--job", job], capture_output=True, text=True)
     if done.returncode:
