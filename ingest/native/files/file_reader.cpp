@@ -61,7 +61,8 @@ int FileReader::descriptor_of(const ListedFile& file) {
 
 bool FileReader::may_open_another() {
     if (open_.size() <= borrowed_) return true;
-    if (++all_borrowed > allowance()) {
+    if (!allowance_) allowance_ = allowance();
+    if (++all_borrowed > *allowance_) {
         --all_borrowed;
         return false;
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <exception>
+#include <optional>
 #include <string>
 
 #include "core/bytes.h"
@@ -47,7 +48,8 @@ private:
     void check_and_close_last();
 
     std::vector<OpenFile> open_;
-    size_t borrowed_ = 0;  // From the shared allowance.
+    size_t borrowed_ = 0;              // From the shared allowance.
+    std::optional<size_t> allowance_;  // Its size, which takes a system call to learn.
 };
 
 }  // namespace ingest
