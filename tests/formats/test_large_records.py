@@ -37,6 +37,13 @@ def write_alike(folder, files=4, rows=12):
     return records
 
 
+def damage_unnoticed(path, offset):
+    """The file keeps its size and time, so its survey still counts as current."""
+    before = path.stat()
+    path.write_bytes(flipped(path.read_bytes(), offset))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
 def expected(records):
     parsed = [oracle.parse(record)[0] for record in records]
     defaults = {"picture": [b"none"], "note": [b""]}
@@ -109,9 +116,8 @@ def test_origin_leads_to_the_record(tmp_path):
 def test_damage_since_the_survey_is_found_and_costs_one_row(tmp_path):
     records = write_alike(tmp_path)
     raising, skipping = surveyed(tmp_path).shuffle(), surveyed(tmp_path, on_error="skip").shuffle()
-    before, offset = (path := tmp_path / "part-0").stat(), 2 * (len(records[0]) + 16)
-    path.write_bytes(flipped(path.read_bytes(), offset + LARGE // 2))
-    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    path, offset = tmp_path / "part-0", 2 * (len(records[0]) + 16)
+    damage_unnoticed(path, offset + LARGE // 2)
     with pytest.raises(ingest.CorruptRecordError, match="fail their checksum") as caught:
         list(raising)
     assert (caught.value.file, caught.value.offset) == (str(path), offset)
@@ -154,9 +160,7 @@ def test_no_file_is_left_open(tmp_path, is_damaged):
     records = write_alike(tmp_path, files=10)
     stream = surveyed(tmp_path, on_error="skip").shuffle()
     if is_damaged:
-        before = (path := tmp_path / "part-0").stat()
-        path.write_bytes(flipped(path.read_bytes(), LARGE // 2))
-        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+        damage_unnoticed(tmp_path / "part-0", LARGE // 2)
     assert rows_of([stream.to_table()]) == expected(records[is_damaged:])
     opened = [os.path.realpath(f"/dev/fd/{number}") for number in os.listdir("/dev/fd")]
     assert not [path for path in opened if path.startswith(str(tmp_path / "part-"))]
